@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/imgsync/imgsync/internal/azure"
 )
 
 const (
@@ -37,7 +36,7 @@ type verdict struct {
 	unreachable bool
 	// off means that the machine is not running, so it was not probed.
 	off bool
-	// unknown means that a check was left out because it would be a write, its program is missing, or the right to it is.
+	// unknown means that a check was not run: it would be a write, its program is missing, or Azure did not carry it out.
 	unknown bool
 }
 
@@ -141,7 +140,8 @@ func (p *prober) probe(ctx context.Context, m machine, maxAge time.Duration) ver
 			v.unknown = true
 		}
 		if err != nil {
-			return verdict{reason: err.Error(), unknown: azure.IsForbidden(err)}
+			// An error from Azure says that the script did not run, and nothing of the machine.
+			return verdict{reason: err.Error(), unknown: !blamesImage(err)}
 		}
 	}
 	return v

@@ -12,6 +12,9 @@ import (
 type ObserveOptions struct {
 	// Health probes every machine, even where there is no work.
 	Health bool
+	// RunCommands lets those probes use Run Command, which Azure counts as a write.
+	// Without it, a machine that passes its other checks is Unchecked.
+	RunCommands bool
 	// Preflight finds, where there is work, everything that would forbid it.
 	Preflight bool
 	// AcceptSick does not hold sickness against the fleet, as in RunOptions.
@@ -57,7 +60,7 @@ func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report
 	if machines, err = d.look(ctx); err != nil {
 		return nil, err
 	}
-	verdicts := newProber(&f, goal.Image, false).probeAll(ctx, machines, nil)
+	verdicts := newProber(&f, goal.Image, o.RunCommands).probeAll(ctx, machines, nil)
 	report.Machines = members(machines, j, goal, verdicts)
 	if preflight {
 		if err := checkFleet(ctx, &f, d, goal, j, machines, verdicts, report, o.AcceptSick); err != nil {
@@ -78,8 +81,10 @@ func members(machines []machine, j journal, goal Goal, verdicts map[string]verdi
 	for _, m := range machines {
 		if seen[m.id.Key()] = true; !m.standIn {
 			v, probed := verdicts[m.id.Key()]
+			unchecked := v.unknown || (blind && v.unreachable)
 			list = append(list, Machine{ID: m.id, Name: m.name, Version: goal.VersionOf(m.origin),
-				Outdated: goal.outdates(m), Changing: j.Machines[m.id.Key()].Open, Healthy: v.healthy, Sick: probed && !v.healthy && !v.off && !v.unknown && !blind})
+				Outdated: goal.outdates(m), Changing: j.Machines[m.id.Key()].Open,
+				Healthy: v.healthy && !unchecked, Sick: probed && !v.healthy && !v.off && !unchecked, Unchecked: unchecked})
 		}
 	}
 	for key, e := range j.Machines {

@@ -39,6 +39,8 @@ type Machine struct {
 	Healthy bool
 	// Sick means that it runs and has failed a check. One that is off, or that the runner cannot judge, is neither.
 	Sick bool
+	// Unchecked means that a check could not be run on it, so it is neither healthy nor sick.
+	Unchecked bool
 	// Changing means that the open journal has begun on it and not finished.
 	Changing bool
 }

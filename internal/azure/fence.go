@@ -7,10 +7,12 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 )
 
-type fenceKey struct{}
-
-// toARMKey marks the context of a Call.
-type toARMKey struct{}
+type (
+	fenceKey struct{}
+	checkKey struct{}
+	// toARMKey marks the context that a fence gets for a write to Resource Manager.
+	toARMKey struct{}
+)
 
 // WithFence makes every write under ctx ask fence first, on each retry too.
 // A lease does not fence ARM, so its holder has to stop by itself. The fence
@@ -19,13 +21,31 @@ func WithFence(ctx context.Context, fence func(context.Context) error) context.C
 	return context.WithValue(ctx, fenceKey{}, fence)
 }
 
-type fencePolicy struct{}
+// WithCheck makes every write under ctx ask check before each try, and fail with its error.
+// A throttle can hold a delete back for an hour, by when the reason for it may be gone.
+// The requests that check makes itself are not checked.
+func WithCheck(ctx context.Context, check func(context.Context) error) context.Context {
+	return context.WithValue(ctx, checkKey{}, check)
+}
 
-func (fencePolicy) Do(req *policy.Request) (*http.Response, error) {
+// fencePolicy asks the check and the fence of a write's context. The fence comes last, since a check takes time.
+type fencePolicy struct{ toARM bool }
+
+func (p fencePolicy) Do(req *policy.Request) (*http.Response, error) {
 	raw := req.Raw()
+	if raw.Method == http.MethodGet || raw.Method == http.MethodHead {
+		return req.Next()
+	}
+	check, _ := raw.Context().Value(checkKey{}).(func(context.Context) error)
 	fence, _ := raw.Context().Value(fenceKey{}).(func(context.Context) error)
-	if fence != nil && raw.Method != http.MethodGet && raw.Method != http.MethodHead {
-		if err := fence(raw.Context()); err != nil {
+	ctx := WithCheck(raw.Context(), nil)
+	if check != nil {
+		if err := check(ctx); err != nil {
+			return nil, finalError{err}
+		}
+	}
+	if fence != nil {
+		if err := fence(context.WithValue(ctx, toARMKey{}, p.toARM)); err != nil {
 			return nil, finalError{err}
 		}
 	}

@@ -121,8 +121,9 @@ func (l *Lease) renewOnce(ctx context.Context) bool {
 // fence holds a write back until the lease is known to be good, or lost. A lease
 // can be broken in mid-term, so a write to ARM has it confirmed first.
 func (l *Lease) fence(ctx context.Context) error {
+	toARM, _ := ctx.Value(toARMKey{}).(bool)
 	for {
-		confirmed := ctx.Value(toARMKey{}) == nil || l.renewOnce(ctx)
+		confirmed := !toARM || l.renewOnce(ctx)
 		l.mu.Lock()
 		lost, safe := l.lost, time.Now().Before(l.safeUntil)
 		l.mu.Unlock()

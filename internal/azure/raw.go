@@ -112,7 +112,7 @@ func (s *Subscription) url(id ID, query url.Values) string {
 }
 
 func (s *Subscription) send(ctx context.Context, address string, c Call) (*http.Response, error) {
-	req, err := runtime.NewRequest(context.WithValue(ctx, toARMKey{}, true), c.Method, address)
+	req, err := runtime.NewRequest(ctx, c.Method, address)
 	if err != nil {
 		return nil, err
 	}

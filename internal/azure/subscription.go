@@ -42,6 +42,7 @@ func (s *Session) Subscription(l Login, id string) (*Subscription, error) {
 	// Registering a provider is a write that nobody asked for.
 	options := &arm.ClientOptions{ClientOptions: s.clientOptions(l), DisableRPRegistration: true}
 	options.PerCallPolicies = []policy.Policy{newThrottle(s.RetryDelay())}
+	options.PerRetryPolicies = []policy.Policy{fencePolicy{toARM: true}}
 	if l.Cloud.hub {
 		options.PerCallPolicies = append([]policy.Policy{hubProfile{}}, options.PerCallPolicies...)
 		options.PerRetryPolicies = append([]policy.Policy{hubCreateGuard{}}, options.PerRetryPolicies...)
