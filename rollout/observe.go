@@ -89,7 +89,7 @@ func members(machines []machine, j journal, goal Goal, verdicts map[string]verdi
 	}
 	for key, e := range j.Machines {
 		if e.Open && !e.StandIn && !seen[key] && e.Instance.VMID == "" {
-			list = append(list, Machine{ID: e.ID, Name: e.ID.Name(), Outdated: true, Changing: true})
+			list = append(list, Machine{ID: e.ID, Name: e.ID.Name(), Outdated: true, Changing: true, Missing: true})
 		}
 	}
 	slices.SortFunc(list, func(a, b Machine) int { return cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)) })

@@ -43,6 +43,8 @@ type Machine struct {
 	Unchecked bool
 	// Changing means that the open journal has begun on it and not finished.
 	Changing bool
+	// Missing means that a rollout has deleted it and not yet made it again.
+	Missing bool
 }
 
 // Outdated counts the machines that a rollout would replace.
