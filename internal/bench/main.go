@@ -37,6 +37,7 @@ func register(m ...measure) { measures = append(measures, m...) }
 type bench struct {
 	binary, tools string
 	runs          int
+	vms           int // in the largest fleet
 	inputs        *inputs
 	dir           string // removed when the measure ends
 }
@@ -51,25 +52,26 @@ func main() {
 	only := flag.String("only", "", "the measures to take, separated by commas: "+strings.Join(names(), ", "))
 	runs := flag.Int("runs", 3, "how many timed runs each median is taken over")
 	data := flag.Int64("data", 700, "MiB of data in the image; the targets are set for the default")
+	vms := flag.Int("vms", 2000, "VMs in the largest fleet; the targets are set for the default")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *binary, *tools, *only, *runs, *data)
+	err := run(ctx, *binary, *tools, *only, *runs, *vms, *data)
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, binary, tools, only string, runs int, dataMiB int64) (err error) {
+func run(ctx context.Context, binary, tools, only string, runs, vms int, dataMiB int64) (err error) {
 	chosen, err := choose(only)
 	if err != nil {
 		return err
 	}
-	if runs < 1 || dataMiB < 16 {
-		return errors.New("give -runs of 1 or more, and -data of 16 or more")
+	if runs < 1 || vms < 10 || dataMiB < 16 {
+		return errors.New("give -runs of 1 or more, -vms of 10 or more, and -data of 16 or more")
 	}
-	b := bench{runs: runs}
+	b := bench{runs: runs, vms: vms}
 	if b.binary, err = filepath.Abs(binary); err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func init() {
 
 const fleetSize = 20
 
-// company is subscriptions with one fleet each, in a sandbox under Azure's limits. That runs in this
+// company is subscriptions with one fleet each, in a sandbox. That runs in this
 // process, so that the estate is built without sockets and its VMs open none. imgsync reaches it over HTTP.
 type company struct {
 	*cloud
@@ -47,13 +47,19 @@ type company struct {
 }
 
 func withCompany(run func(context.Context, *company) ([]row, error)) func(context.Context, *bench) ([]row, error) {
+	return withCompanyIn(sandbox.Options{Limits: true}, run)
+}
+
+func withCompanyIn(
+	options sandbox.Options, run func(context.Context, *company) ([]row, error),
+) func(context.Context, *bench) ([]row, error) {
 	return func(ctx context.Context, b *bench) ([]row, error) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return nil, err
 		}
 		defer debug.SetGCPercent(debug.SetGCPercent(300)) // The estate is a large heap that stays.
-		box := sandbox.New(sandbox.Options{Limits: true})
+		box := sandbox.New(options)
 		defer box.Close()
 		server := &http.Server{Handler: box, ReadHeaderTimeout: time.Minute}
 		defer server.Close()
