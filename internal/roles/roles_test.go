@@ -10,10 +10,11 @@ func TestAction(t *testing.T) {
 	const group = "/subscriptions/s/resourceGroups/g"
 	for request, want := range map[string]string{
 		"GET " + group: "microsoft.resources/subscriptions/resourcegroups/read",
-		"GET /subscriptions/s/providers/Microsoft.Compute/virtualMachines":                              "microsoft.compute/virtualmachines/read",
-		"POST " + group + "/providers/Microsoft.Compute/virtualMachineScaleSets/x/delete":               "microsoft.compute/virtualmachinescalesets/delete/action",
-		"DELETE " + group + "/providers/Microsoft.Compute/galleries/a/images/b/versions/1.0.0":          "microsoft.compute/galleries/images/versions/delete",
-		"PATCH " + group + "/providers/Microsoft.Compute/disks/d/providers/Microsoft.Resources/tags/de": "microsoft.resources/tags/write",
+		"GET /subscriptions/s/providers/Microsoft.Compute/virtualMachines":                                  "microsoft.compute/virtualmachines/read",
+		"POST " + group + "/providers/Microsoft.Compute/virtualMachineScaleSets/x/delete":                   "microsoft.compute/virtualmachinescalesets/delete/action",
+		"DELETE " + group + "/providers/Microsoft.Compute/galleries/a/images/b/versions/1.0.0":              "microsoft.compute/galleries/images/versions/delete",
+		"PATCH " + group + "/providers/Microsoft.Compute/disks/d/providers/Microsoft.Resources/tags/de":     "microsoft.resources/tags/write",
+		"GET " + group + "/providers/Microsoft.Storage/storageAccounts/a/blobServices/default/containers/c": "microsoft.storage/storageaccounts/blobservices/containers/read",
 	} {
 		method, path, _ := strings.Cut(request, " ")
 		if got := action(method, path); got != want {

@@ -124,6 +124,9 @@ func (s *Server) routeBelow(c *call, parent *resource, parentType string, parts 
 			return out
 		}
 	}
+	if same(parentType, typeAccount) && c.method == http.MethodGet && isContainerPath(parts) {
+		return s.getContainer(parent, parts[3])
+	}
 	k := s.kindOf(parentType + "/" + parts[0])
 	if len(parts) == 1 {
 		if action := parent.kind.actions[c.method+" "+lower(parts[0])]; action != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/imgsync/imgsync/internal/sandbox/blob"
@@ -26,14 +27,43 @@ func accountKind() *kind {
 			props["primaryEndpoints"] = object{"blob": c.blobHost(r.name) + "/"}
 			return body
 		},
-		actions: map[string]handler{"POST listkeys": func(s *Server, c *call) reply {
-			keys := s.opts.Blob.Keys(c.res.name)
-			return ok(object{"keys": []any{
-				object{"keyName": "key1", "value": keys[0], "permissions": "FULL"},
-				object{"keyName": "key2", "value": keys[1], "permissions": "FULL"},
-			}})
-		}},
+		actions: map[string]handler{"POST listkeys": (*Server).listKeys, "POST regeneratekey": (*Server).regenerateKey},
 	}
+}
+
+func (s *Server) listKeys(c *call) reply {
+	keys := s.opts.Blob.Keys(c.res.name)
+	return ok(object{"keys": []any{
+		object{"keyName": "key1", "value": keys[0], "permissions": "FULL"},
+		object{"keyName": "key2", "value": keys[1], "permissions": "FULL"},
+	}})
+}
+
+func (s *Server) regenerateKey(c *call) reply {
+	index := slices.Index([]string{"key1", "key2"}, lower(c.body.str("keyName")))
+	if index < 0 {
+		return fail(badRequest("InvalidValuesForRequestParameters", "Values for request parameters are invalid: keyName."))
+	}
+	s.opts.Blob.RegenerateKey(c.res.name, index)
+	return s.listKeys(c)
+}
+
+// isContainerPath reports whether the parts of a path below an account name one container.
+func isContainerPath(parts []string) bool {
+	return len(parts) == 4 && same(strings.Join(parts[:3], "/"), "blobServices/default/containers")
+}
+
+// getContainer answers from the blob service, so it also knows the containers that were not made through ARM.
+func (s *Server) getContainer(account *resource, name string) reply {
+	if !s.opts.Blob.HasContainer(account.name, name) {
+		return fail(refuse(http.StatusNotFound, "ContainerNotFound", "The specified container does not exist."))
+	}
+	return ok(object{
+		"id":         account.id + "/blobServices/default/containers/" + name,
+		"name":       name,
+		"type":       typeAccount + "/blobServices/containers",
+		"properties": object{"deleted": false, "leaseState": "Available", "leaseStatus": "Unlocked"},
+	})
 }
 
 func (s *Server) putAccount(c *call) reply {

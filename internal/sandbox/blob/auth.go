@@ -68,7 +68,7 @@ func (q *request) checkSharedKey(r *http.Request, credential string) *failure {
 		return keysDenied
 	}
 	name, signature, _ := strings.Cut(credential, ":")
-	if name != q.acct.name || !signedBy(q.acct.keys, q.sharedKeyText(r), signature) {
+	if name != q.acct.name || !signedBy(q.acct.keys(), q.sharedKeyText(r), signature) {
 		return authFailed("the signature does not match")
 	}
 	sent, err := http.ParseTime(cmp.Or(q.header.Get("x-ms-date"), q.header.Get("Date")))

@@ -22,7 +22,7 @@ const (
 func (q *request) checkSAS() *failure {
 	v := q.query
 	delegated, forAccount := v.Has("skoid"), v.Has("srt")
-	keys := q.acct.keys
+	keys := q.acct.keys()
 	switch {
 	case delegated && (forAccount || v.Has("si")):
 		return authFailed("a user delegation SAS cannot be an account SAS or name a policy")
@@ -141,7 +141,7 @@ func within(start, expiry string) bool {
 func signGrant(a *account, containerName, blobName, expiry string) string {
 	v := url.Values{"sv": {"2018-11-09"}, "sr": {"b"}, "sp": {"r"}, "se": {expiry}}
 	text := sasText(a.name, address{container: containerName, blob: blobName, query: v})
-	v.Set("sig", base64.StdEncoding.EncodeToString(mac(a.keys[0], text)))
+	v.Set("sig", base64.StdEncoding.EncodeToString(mac(a.keys()[0], text)))
 	return v.Encode()
 }
 
@@ -149,7 +149,7 @@ func signGrant(a *account, containerName, blobName, expiry string) string {
 // stored, and a SAS that misstates one has the wrong key.
 func (a *account) delegationKey(v url.Values) []byte {
 	fields := []string{v.Get("skoid"), v.Get("sktid"), v.Get("skt"), v.Get("ske"), v.Get("sks"), v.Get("skv")}
-	return mac(a.keys[0], strings.Join(fields, "\n"))
+	return mac(accountKey(a.name, 0, 0), strings.Join(fields, "\n"))
 }
 
 func getDelegationKey(q *request) *failure {

@@ -6,8 +6,6 @@
 package blob
 
 import (
-	"crypto/sha512"
-	"encoding/base64"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -81,11 +79,10 @@ func (s *Service) RemoveAccount(name string) {
 // HasAccount reports whether the account exists. That of an Export counts.
 func (s *Service) HasAccount(name string) bool { return s.account(name) != nil }
 
-// Keys returns an account's two keys in base64. They follow from its name, so
-// they stay the same when the sandbox is restarted.
-func (s *Service) Keys(name string) [2]string {
-	keys := accountKeys(strings.ToLower(name))
-	return [2]string{base64.StdEncoding.EncodeToString(keys[0]), base64.StdEncoding.EncodeToString(keys[1])}
+// HasContainer reports whether the account exists and has the container.
+func (s *Service) HasContainer(account, name string) bool {
+	a := s.account(account)
+	return a != nil && a.container(name) != nil
 }
 
 // Close ends every wait and drops the late writes and copies that have not landed.
@@ -104,9 +101,4 @@ func (s *Service) account(name string) *account {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.accounts[strings.ToLower(name)]
-}
-
-func accountKeys(name string) [][]byte {
-	first, second := sha512.Sum512([]byte("key1/"+name)), sha512.Sum512([]byte("key2/"+name))
-	return [][]byte{first[:], second[:]}
 }

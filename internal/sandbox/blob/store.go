@@ -18,7 +18,6 @@ const (
 
 type account struct {
 	name     string
-	keys     [][]byte
 	settings atomic.Pointer[Account]
 	export   bool        // holds one disk's grant, and has a reduced API
 	expired  atomic.Bool // the grant was revoked, or ended by a fault
@@ -27,10 +26,12 @@ type account struct {
 
 	mu         sync.RWMutex
 	containers map[string]*container
+	// regenerated counts how often each of the two keys was replaced.
+	regenerated [2]int
 }
 
 func newAccount(name string) *account {
-	return &account{name: name, keys: accountKeys(name), containers: map[string]*container{}}
+	return &account{name: name, containers: map[string]*container{}}
 }
 
 func (a *account) container(name string) *container {
