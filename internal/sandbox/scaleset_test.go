@@ -206,3 +206,20 @@ func TestAScaleSetTakesTwelveWritesAtOnce(t *testing.T) {
 		c.want("Retry-After", refused.header.Get("Retry-After"), 15)
 	})
 }
+
+func TestASetThatIsMadeAgainHasANewIdentity(t *testing.T) {
+	withSet(t, nil, func(c cloud) {
+		first := c.get(set).Get("properties")
+		c.must("PUT", set, setBody("sku.capacity", "2", "properties.uniqueId", `"chosen"`))
+		changed := c.get(set).Get("properties")
+		c.must("DELETE", set, "")
+		c.must("PUT", set, setBody())
+		second := c.get(set).Get("properties")
+		for _, key := range []string{"uniqueId", "timeCreated"} {
+			was := first.Get(key).String()
+			c.want(key+" is given", was != "", true)
+			c.want(key+" after a change", changed.Get(key), was)
+			c.want(key+" is new", second.Get(key).String() != was, true)
+		}
+	})
+}

@@ -117,6 +117,7 @@ func (s *Server) powerOn(c *call, m *machine, d time.Duration) *operation {
 // observe records the machine if it has changed, and updates who answers on its addresses.
 func (s *Server) observe(m *machine) {
 	now := record.Machine{ID: m.res.id, Name: m.res.name, VMID: m.vmID, Exists: !m.gone, Healthy: m.healthy(), Power: m.power, Image: m.image, OSDisk: m.disks[0].id()}
+	now.Deleting = m.deleting && !m.gone
 	if m.scale != nil {
 		now.ScaleSet, now.Protected = m.scale.res.id, m.protected()
 	}
@@ -131,6 +132,7 @@ func (s *Server) observe(m *machine) {
 	}
 	var addresses []netip.Addr
 	for _, nic := range m.nics {
+		now.NICs = append(now.NICs, nic.id)
 		for _, config := range nic.nic.configs {
 			addresses = append(addresses, config.address)
 			now.Addresses = append(now.Addresses, config.address.String())
@@ -150,7 +152,7 @@ func (s *Server) observe(m *machine) {
 		return
 	}
 	m.last = now
-	now.Struck = m.struck
+	now.Struck, now.By = m.struck, s.agent
 	s.opts.Record.Add(record.Entry{Machine: &now})
 	s.serve(m, addresses)
 }

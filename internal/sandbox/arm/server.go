@@ -64,6 +64,7 @@ type Server struct {
 	due        []func() // work that takes no time, run once the reply is rendered
 	quotas     map[quotaKey]int64
 	buckets    map[string]*bucket
+	agent      string // the User-Agent of the request that holds the lock
 }
 
 // New returns a Server with an empty estate.
@@ -133,6 +134,7 @@ func parse(r *http.Request) (*call, *refusal) {
 func (s *Server) answer(c *call, err *refusal, h http.Header) (int, []byte) {
 	s.mu.Lock()
 	defer s.unlock()
+	s.agent = c.header.Get("User-Agent")
 	h.Set("x-ms-request-id", uuid.NewString())
 	if err == nil {
 		err = s.checkVersion(c)
@@ -168,6 +170,7 @@ func (s *Server) unlock() {
 		s.due = s.due[1:]
 		next()
 	}
+	s.agent = ""
 }
 
 // after runs f under the lock once d has passed.

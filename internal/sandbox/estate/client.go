@@ -23,6 +23,7 @@ import (
 type Client struct {
 	endpoint string
 	http     *http.Client
+	agent    string
 }
 
 // NewClient returns a client for the sandbox at endpoint. With a nil transport
@@ -32,6 +33,13 @@ func NewClient(endpoint string, transport http.RoundTripper) *Client {
 		transport = &http.Transport{DialContext: dialLoopback, MaxIdleConnsPerHost: 32, IdleConnTimeout: 5 * time.Second}
 	}
 	return &Client{endpoint: strings.TrimSuffix(endpoint, "/"), http: &http.Client{Transport: transport}}
+}
+
+// As returns a client whose ARM requests carry this User-Agent, by which the record tells who did what.
+func (c *Client) As(agent string) *Client {
+	named := *c
+	named.agent = agent
+	return &named
 }
 
 func dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
@@ -197,6 +205,9 @@ func (c *Client) sendOnce(ctx context.Context, method, url string, payload []byt
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(payload))
 	if err != nil {
 		return reply{}, err
+	}
+	if c.agent != "" {
+		req.Header.Set("User-Agent", c.agent)
 	}
 	req.Header.Set("Authorization", "Bearer estate")
 	req.Header.Set("Content-Type", "application/json")

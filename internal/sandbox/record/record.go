@@ -53,12 +53,14 @@ type Machine struct {
 	Name      string            `json:"name"`
 	VMID      string            `json:"vmId"`
 	Exists    bool              `json:"exists"`
+	Deleting  bool              `json:"deleting,omitempty"`
 	Healthy   bool              `json:"healthy"`
 	Power     string            `json:"power,omitempty"`
 	Image     string            `json:"image,omitempty"`
 	Tags      map[string]string `json:"tags,omitempty"`
 	Addresses []string          `json:"addresses,omitempty"`
 	Pools     []string          `json:"pools,omitempty"`
+	NICs      []string          `json:"nics,omitempty"`
 	OSDisk    string            `json:"osDisk,omitempty"`
 	DataDisks []string          `json:"dataDisks,omitempty"`
 	// ScaleSet is the id of the set that the machine is an instance of.
@@ -66,6 +68,9 @@ type Machine struct {
 	Protected bool   `json:"protected,omitempty"`
 	// Struck marks a change by an eviction or a sickness.
 	Struck bool `json:"struck,omitempty"`
+	// By is the User-Agent of the request that made the change. It is empty for
+	// what Azure does in its own time, such as the end of a boot or of a delete.
+	By string `json:"by,omitempty"`
 }
 
 // Log is a list of entries. The zero Log is empty, and it is safe for concurrent use.
