@@ -48,6 +48,7 @@ func (a *amender) amend(pins *acceptedPins) (actions []Action) {
 		for n, r := range pins.record(name).Revoked {
 			if n >= known || !r.Excluded {
 				add(KindRevoke, name, r.Version, r.Reason)
+				actions[len(actions)-1].onRecord = n < known
 			}
 		}
 	}

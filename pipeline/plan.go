@@ -72,10 +72,15 @@ type Action struct {
 
 	// upward marks the acceptance of a higher pin, which needs no review.
 	upward bool
+	// onRecord marks a revocation that the target has already, and that is only being finished.
+	onRecord bool
 }
 
+// newRevocation reports whether the action bans a version for good.
+func (a Action) newRevocation() bool { return a.Kind == KindRevoke && !a.onRecord }
+
 func (a Action) destructive() bool {
-	return a.Kind == KindRollout || a.Kind == KindRestore || a.Kind == KindDelete || a.Restarts > 0
+	return a.Kind == KindRollout || a.Kind == KindRestore || a.Kind == KindDelete || a.Restarts > 0 || a.newRevocation()
 }
 
 // Cost is the data to copy, the machines to rebuild, and the cores that their stand-ins take.
@@ -105,7 +110,7 @@ func EmptyPlan() *Plan {
 	return &Plan{Actions: []Action{}, Problems: []Finding{}, Warnings: []Finding{}, Waiting: []Finding{}, Notes: []string{}}
 }
 
-// Destructive reports whether the plan replaces or restarts a machine, or deletes something.
+// Destructive reports whether the plan replaces or restarts a machine, deletes something, or revokes a version.
 func (p *Plan) Destructive() bool { return slices.ContainsFunc(p.Actions, Action.destructive) }
 
 // disturbed counts the machines that the plan replaces or restarts.
@@ -165,6 +170,9 @@ func (p *Plan) addTarget(t *target, o overview) {
 		}
 		if t.borrows() {
 			usable[i] = p.addLoan(i, o.loanProblem(i))
+			for _, warning := range i.warnings {
+				p.Warnings = append(p.Warnings, i.finding(warning))
+			}
 		} else {
 			usable[i] = p.addImage(i, o.options.Scope)
 		}

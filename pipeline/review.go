@@ -119,6 +119,10 @@ func (r *reviewed) difference(a Action) string {
 		if _, rolls := r.actions[a.reviewKey(KindRollout)]; !seen && !rolls {
 			return "restoring the machines of an unfinished rollout was not reviewed"
 		}
+	case KindRevoke:
+		if a.newRevocation() && !r.plan.allowsRevocation(a) {
+			return fmt.Sprintf("revoking %s %s, which is for good, was not reviewed", a.Image, a.Version)
+		}
 	case KindAccept:
 		if !a.upward && (!seen || was.Version != a.Version || was.Reason != a.Reason) {
 			return fmt.Sprintf("taking %s %s, %s, was not reviewed", a.Image, a.Version, a.Reason)
@@ -129,6 +133,12 @@ func (r *reviewed) difference(a Action) string {
 		}
 	}
 	return ""
+}
+
+func (p *Plan) allowsRevocation(want Action) bool {
+	return slices.ContainsFunc(p.Actions, func(a Action) bool {
+		return a.Kind == KindRevoke && a.Target == want.Target && a.Image == want.Image && a.Version == want.Version
+	})
 }
 
 func (p *Plan) allowsDeletion(target, resource string) bool {

@@ -66,7 +66,7 @@ func (a *app) apply(ctx context.Context, scope pipeline.Scope, parallel int, gra
 	return a.showResult(result, result, a.resultPage(result, idle))
 }
 
-// approve shows a plan, and asks about it if it replaces machines.
+// approve shows a plan, and asks about it if it does what cannot be taken back.
 func (a *app) approve(ctx context.Context, plan *pipeline.Plan, first bool) error {
 	page := new(ui.Page)
 	if len(plan.Actions)+len(plan.Warnings)+len(plan.Waiting) > 0 {
@@ -77,13 +77,15 @@ func (a *app) approve(ctx context.Context, plan *pipeline.Plan, first bool) erro
 	}
 	needed := plan.Destructive() && !a.yes
 	if needed && a.ui.CanAsk() {
-		if !a.ui.Confirm(ctx, page, "Carry out this plan, which replaces, restarts or deletes something?") {
+		const question = "Carry out this plan, which replaces, restarts or deletes something, or revokes a version for good?"
+		if !a.ui.Confirm(ctx, page, question) {
 			return errors.New("not confirmed")
 		}
 		return nil
 	}
 	if a.ui.Log(page); needed {
-		return errors.New("this would replace or restart machines or delete something, and there is no terminal to ask on: add --yes")
+		return errors.New("this would replace or restart machines, delete something or revoke a version for good, " +
+			"and there is no terminal to ask on: add --yes")
 	}
 	return nil
 }

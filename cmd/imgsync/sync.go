@@ -14,7 +14,7 @@ func newSyncCommand(a *app) *cobra.Command {
 		Short: "Copy, register and roll out whatever the manifest calls for",
 		Long: `Bring every target to its channel's pins: copy, register, rebuild machines, then
 tag and grow their disks. It shows its plan and asks before it replaces or
-restarts a machine. With nothing to do, it only reads.`,
+restarts a machine, or revokes a version. With nothing to do, it only reads.`,
 		Example: "  imgsync sync\n  imgsync sync --channel dev --yes -o json\n  imgsync sync --plan reviewed.json\n" +
 			"  imgsync sync --yes --every 15m --listen :9090",
 	})
