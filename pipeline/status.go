@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -61,6 +62,8 @@ type FleetStatus struct {
 	State    FleetState      `json:"state"`
 	Detail   string          `json:"detail"`
 	Machines []MachineStatus `json:"machines"`
+	// Missing names the members that a rollout has deleted and not yet made again.
+	Missing []string `json:"missing"`
 }
 
 // MachineStatus is one machine. Version is "" for a foreign image, and for a VM that is deleted in mid-rebuild.
@@ -71,15 +74,44 @@ type MachineStatus struct {
 	Revoked bool   `json:"revoked,omitempty"`
 	// Changing means that a rollout has begun on it and not finished.
 	Changing bool `json:"changing,omitempty"`
+	// Unchecked means that one of its health checks was not run, so it is neither healthy nor sick.
+	// JSON has the opposite, as "checked".
+	Unchecked bool `json:"-"`
 }
 
-// Condition is healthy, unhealthy, or changing for a machine that a rollout has out of service.
+// machineFields is MachineStatus without its methods, for the encoder.
+type machineFields MachineStatus
+
+type machineJSON struct {
+	machineFields
+	Checked bool `json:"checked"`
+}
+
+// MarshalJSON adds "checked".
+func (m MachineStatus) MarshalJSON() ([]byte, error) {
+	return json.Marshal(machineJSON{machineFields(m), !m.Unchecked})
+}
+
+// UnmarshalJSON takes a machine without "checked", as an older imgsync wrote it, for a checked one.
+func (m *MachineStatus) UnmarshalJSON(text []byte) error {
+	read := machineJSON{Checked: true}
+	if err := json.Unmarshal(text, &read); err != nil {
+		return err
+	}
+	*m = MachineStatus(read.machineFields)
+	m.Unchecked = !read.Checked
+	return nil
+}
+
+// Condition is healthy, unhealthy, unchecked, or changing for a machine that a rollout has out of service.
 func (m MachineStatus) Condition() string {
 	switch {
 	case m.Healthy:
 		return "healthy"
 	case m.Changing:
 		return "changing"
+	case m.Unchecked:
+		return "unchecked"
 	}
 	return "unhealthy"
 }
@@ -177,12 +209,17 @@ func (i *image) status() ReplicaStatus {
 
 func (f *fleet) status(problems []string) FleetStatus {
 	r := f.report
-	s := FleetStatus{Target: f.target.spec.Name, Fleet: f.spec.Name, Image: f.spec.Image, State: FleetDone, Machines: []MachineStatus{}}
+	s := FleetStatus{Target: f.target.spec.Name, Fleet: f.spec.Name, Image: f.spec.Image, State: FleetDone,
+		Machines: []MachineStatus{}, Missing: []string{}}
 	if f.image != nil {
 		s.Want = f.image.version.Version.String()
 	}
 	for _, m := range r.Machines {
-		s.Machines = append(s.Machines, MachineStatus{Name: m.Name, Version: m.Version, Healthy: m.Healthy, Revoked: f.revocationOf(m) != "", Changing: m.Changing})
+		s.Machines = append(s.Machines, MachineStatus{Name: m.Name, Version: m.Version, Healthy: m.Healthy,
+			Revoked: f.revocationOf(m) != "", Changing: m.Changing, Unchecked: m.Unchecked})
+		if m.Missing {
+			s.Missing = append(s.Missing, m.Name)
+		}
 	}
 	slices.SortFunc(s.Machines, func(a, b MachineStatus) int { return strings.Compare(a.Name, b.Name) })
 	waits, why := f.waitsFor()

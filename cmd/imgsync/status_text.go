@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/imgsync/imgsync/internal/group"
+	"github.com/imgsync/imgsync/internal/report"
 	"github.com/imgsync/imgsync/internal/ui"
 	"github.com/imgsync/imgsync/pipeline"
 )
@@ -37,31 +38,38 @@ func (a *app) replicaRows(page *ui.Page, s *pipeline.Status) [][]string {
 	return rows
 }
 
-// fleetRows keeps the fleets with an unhealthy machine apart from those without.
+// fleetRows keeps the fleets with an unhealthy or an unchecked machine apart from those without.
 func (a *app) fleetRows(page *ui.Page, s *pipeline.Status) [][]string {
 	type fleet = pipeline.FleetStatus
 	rows := [][]string{{"FLEET", "IMAGE", "STATE", "CURRENT", "HEALTHY"}}
-	for _, row := range fold(a, page, s.Fleets, func(f fleet) [5]any {
-		size, _, healthy := census(f)
-		return [5]any{f.Image, f.Want, f.State, healthy == size, group.Gist(f.Detail, f.Target, f.Fleet)}
+	for _, row := range fold(a, page, s.Fleets, func(f fleet) [6]any {
+		c := takeCensus(f)
+		return [6]any{f.Image, f.Want, f.State, c.healthy+c.unchecked == c.size, c.unchecked > 0, group.Gist(f.Detail, f.Target, f.Fleet)}
 	}) {
-		size, current, healthy := census(row...)
+		c := takeCensus(row...)
 		rows = append(rows, []string{firstOf(row, func(f fleet) string { return group.Place(f.Target, f.Fleet) }), imageLabel(row[0].Image, row[0].Want), string(row[0].State),
-			fmt.Sprintf("%d/%d", current, size), fmt.Sprintf("%d/%d", healthy, size), typical(row, func(f fleet) string { return f.Detail })})
+			fmt.Sprintf("%d/%d", c.current, c.size), report.Health(c.healthy, c.unchecked, c.size), typical(row, func(f fleet) string { return f.Detail })})
 	}
 	return rows
 }
 
-func census(fleets ...pipeline.FleetStatus) (size, current, healthy int) {
+// census counts machines.
+type census struct{ size, current, healthy, unchecked int }
+
+func takeCensus(fleets ...pipeline.FleetStatus) (c census) {
 	for _, f := range fleets {
-		current += f.Current()
+		c.size += len(f.Machines)
+		c.current += f.Current()
 		for _, m := range f.Machines {
-			if size++; m.Healthy {
-				healthy++
+			if m.Healthy {
+				c.healthy++
+			}
+			if m.Unchecked {
+				c.unchecked++
 			}
 		}
 	}
-	return size, current, healthy
+	return c
 }
 
 func (a *app) machineRows(page *ui.Page, s *pipeline.Status, all bool) [][]string {
@@ -70,7 +78,7 @@ func (a *app) machineRows(page *ui.Page, s *pipeline.Status, all bool) [][]strin
 	for _, f := range s.Fleets {
 		for _, m := range f.Machines {
 			if all || !m.Healthy {
-				machines = append(machines, machine{group.Place(f.Target, f.Fleet), m.Name, cmp.Or(f.Runs(m), "-"), m.Condition()})
+				machines = append(machines, machine{group.Place(f.Target, f.Fleet), m.Name, cmp.Or(f.Runs(m), "-"), report.Condition(f, m)})
 			}
 		}
 	}

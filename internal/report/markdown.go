@@ -75,7 +75,7 @@ func (d *document) plan(p *pipeline.Plan) {
 		d.say("Nothing to do.")
 	}
 	if p.Destructive() {
-		d.say("This plan replaces, restarts or deletes something.")
+		d.say("This plan replaces, restarts or deletes something, or revokes a version.")
 	}
 	d.findings("Problems", p.Problems)
 	head := []string{"Action", "Image", "Where", "Amount", "Reason"}
@@ -126,6 +126,9 @@ func (d *document) status(s *pipeline.Status) {
 	}
 	d.say("%s: %d/%d replicas ready, %d/%d fleets done, %d/%d machines healthy.", ui.Count(t.Targets, "target"),
 		t.Usable, t.Replicas, t.Done, t.Fleets, t.Healthy, t.Machines)
+	if t.Unchecked > 0 {
+		d.say("%s unchecked, and so neither healthy nor sick.", ui.Count(t.Unchecked, "machine"))
+	}
 	d.findings("Problems", s.Problems)
 	d.table("On a revoked version", []string{"Fleet", "Machine", "Runs", "Revoked for"}, mapped(s.Revoked, func(m pipeline.RevokedMachine) []string {
 		return []string{revokedPlace(m), m.Machine, imageLabel(m.Image, m.Version), m.Reason}
@@ -140,7 +143,7 @@ func (d *document) status(s *pipeline.Status) {
 	var sick [][]string
 	for _, f := range s.Fleets {
 		for _, m := range ailing(f) {
-			sick = append(sick, []string{fleetPlace(f), m.Name, f.Runs(m)})
+			sick = append(sick, []string{fleetPlace(f), m.Name, cmp.Or(f.Runs(m), Condition(f, m))})
 		}
 	}
 	d.table("Unhealthy machines", []string{"Fleet", "Machine", "Runs"}, sick)
@@ -157,7 +160,7 @@ func (d *document) status(s *pipeline.Status) {
 func fleetRow(like []pipeline.FleetStatus) []string {
 	f, t := like[0], total(&pipeline.Status{Fleets: like})
 	return []string{some(like, fleetPlace), imageLabel(f.Image, f.Want), string(f.State),
-		fmt.Sprintf("%d/%d", t.Current, t.Machines), fmt.Sprintf("%d/%d", t.Healthy, t.Machines), f.Detail}
+		fmt.Sprintf("%d/%d", t.Current, t.Machines), Health(t.Healthy, t.Unchecked, t.Machines), f.Detail}
 }
 
 func (d *document) result(r *pipeline.Result) {

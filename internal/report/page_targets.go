@@ -101,6 +101,9 @@ func (c *channel) targetView(t *manifests.Target) *targetView {
 		if worsen(stateTone(f.State), string(f.State)); len(ailing(f)) > 0 {
 			worsen(bad, "unhealthy")
 		}
+		if slices.ContainsFunc(f.Machines, isUnchecked) {
+			worsen(pending, "unchecked")
+		}
 		own.Fleets, v.Fleets = append(own.Fleets, f), append(v.Fleets, newFleetView(f))
 	}
 	for _, r := range c.status.Replicas {
@@ -125,7 +128,7 @@ func newFleetView(f pipeline.FleetStatus) fleetView {
 	v := fleetView{Name: text(f.Fleet), Image: text(imageLabel(f.Image, f.Want)), State: text(f.State), Detail: text(f.Detail),
 		Tone: stateTone(f.State), Totals: total(&pipeline.Status{Fleets: []pipeline.FleetStatus{f}})}
 	label := func(m pipeline.MachineStatus) string {
-		words := []string{m.Condition()}
+		words := []string{Condition(f, m)}
 		if version := f.Runs(m); version != "" {
 			words = append(words, "on "+version)
 		}

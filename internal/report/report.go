@@ -4,6 +4,7 @@
 package report
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -54,9 +55,33 @@ func revokedPlace(m pipeline.RevokedMachine) string { return group.Place(m.Targe
 
 func isHealthy(m pipeline.MachineStatus) bool { return m.Healthy }
 
+func isUnchecked(m pipeline.MachineStatus) bool { return m.Unchecked }
+
+// Health words the healthy share of some machines for a table, so that unchecked ones do not look sick.
+func Health(healthy, unchecked, all int) string {
+	switch unchecked {
+	case 0:
+		return fmt.Sprintf("%d/%d", healthy, all)
+	case all:
+		return "unchecked"
+	}
+	return fmt.Sprintf("%d/%d, %d unchecked", healthy, all, unchecked)
+}
+
+// Condition is the machine's own, or "missing" for one that its fleet lists as that.
+func Condition(f pipeline.FleetStatus, m pipeline.MachineStatus) string {
+	if slices.Contains(f.Missing, m.Name) {
+		return "missing"
+	}
+	return m.Condition()
+}
+
 // isAiling leaves out a machine that a live run has out of service. One that a dead run left so needs a look.
 func isAiling(f pipeline.FleetStatus, m pipeline.MachineStatus) bool {
-	return !m.Healthy && (!m.Changing || f.State != pipeline.FleetBusy)
+	if m.Changing {
+		return !m.Healthy && f.State != pipeline.FleetBusy
+	}
+	return !m.Healthy && !m.Unchecked
 }
 
 func ailing(f pipeline.FleetStatus) []pipeline.MachineStatus {
@@ -74,7 +99,11 @@ type totals struct {
 	Replicas, Usable           int
 	Fleets, Done               int
 	Machines, Healthy, Current int
+	Unchecked                  int
 }
+
+// Unhealthy counts the machines that were checked and are not healthy.
+func (t totals) Unhealthy() int { return t.Machines - t.Healthy - t.Unchecked }
 
 func total(s *pipeline.Status) totals {
 	t := totals{Targets: len(s.Targets), Problems: len(s.Problems), Revoked: len(s.Revoked),
@@ -85,6 +114,7 @@ func total(s *pipeline.Status) totals {
 		}
 		t.Machines += len(f.Machines)
 		t.Healthy += count(f.Machines, isHealthy)
+		t.Unchecked += count(f.Machines, isUnchecked)
 		t.Current += f.Current()
 	}
 	return t
@@ -105,7 +135,7 @@ func machineTone(f pipeline.FleetStatus, m pipeline.MachineStatus) tone {
 	switch {
 	case m.Revoked || isAiling(f, m):
 		return bad
-	case m.Changing, f.Image != "" && (m.Version != f.Want || f.Want == ""):
+	case m.Changing, m.Unchecked, f.Image != "" && (m.Version != f.Want || f.Want == ""):
 		return pending
 	}
 	return good
