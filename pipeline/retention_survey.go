@@ -285,11 +285,11 @@ func (s *surveyor) surveyDisks(ctx context.Context, t *target) (items []*item, e
 		return nil, nil
 	}
 	for _, f := range t.fleets {
-		fleet := t.rolloutFleet(f.spec, s.options)
-		disks, failure := rollout.ReplacedDisks(ctx, fleet)
+		cleanup := s.diskCleanup(f)
+		disks, failure := rollout.ReplacedDisks(ctx, cleanup.Fleet)
 		old, young := s.due(f, disks)
 		if failure == nil {
-			failure = rollout.ExamineDisks(ctx, fleet, old)
+			failure = cleanup.Examine(ctx, old)
 		}
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("fleet %s: %w", f.spec.Name, failure))

@@ -74,7 +74,7 @@ func (w *sweep) deleteDisks(ctx context.Context, s *surveyor, f *fleet, items []
 	for _, i := range items {
 		byName[i.Resource] = i
 	}
-	err := rollout.DeleteDisks(ctx, w.t.rolloutFleet(f.spec, s.options), slices.Collect(maps.Keys(byName)), func(disk rollout.ReplacedDisk) {
+	err := s.diskCleanup(f).Delete(ctx, slices.Collect(maps.Keys(byName)), func(disk rollout.ReplacedDisk) {
 		byName[disk.Disk].keepDisk(disk)
 		w.settle(s, byName[disk.Disk])
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/imgsync/imgsync/internal/azure"
@@ -12,15 +13,22 @@ import (
 
 // Reliance is what the fleets of an account may still boot from, though no machine in Azure shows it.
 type Reliance struct {
-	// Images has the id or URL of each open rollout's goal and ways back, and of what attached disks were made from.
+	// Images has the id or URL of each image that an open journal names, and of what attached disks were made from.
 	Images []string
+	// Disks has the id or URL of each OS disk and data disk that an open journal names.
+	Disks []string
 	// Replaced has the kept OS disks.
 	Replaced []string
 	// Failed has each version that a fleet holds, or gave up a rollout to, as IMAGE/VERSION.
 	Failed []string
+	// Held has the fleets' holds.
+	Held []HeldVersion
 }
 
 // ReadReliance reads the record of every fleet that has one in the account, whatever a manifest lists.
+//
+// An entry is journaled before its VM is deleted. So whoever concludes from Azure that
+// nothing uses a disk or an image must read the journals afterwards, and not only before.
 func ReadReliance(ctx context.Context, account *azure.Account) (found Reliance, err error) {
 	store := state.New(account)
 	names, err := store.List(ctx, "fleets/")
@@ -32,31 +40,86 @@ func ReadReliance(ctx context.Context, account *azure.Account) (found Reliance, 
 		if _, err := store.Read(ctx, name, &r); err != nil {
 			return found, err
 		}
-		for _, h := range r.Holds {
-			found.Failed = append(found.Failed, h.Image+"/"+h.Version)
-		}
-		for _, o := range r.History {
-			if o.Result != OutcomeDone {
-				found.Failed = append(found.Failed, o.Image+"/"+o.Version)
-			}
-		}
-		replaced := map[string]bool{}
-		for _, disk := range r.Retired {
-			found.Replaced, replaced[strings.ToLower(disk.Disk)] = append(found.Replaced, disk.Disk), true
-		}
-		for disk, attached := range r.Attached {
-			if !replaced[disk] && !strings.HasPrefix(disk, "/") { // A managed disk tells its own origin.
-				found.Images = append(found.Images, attached.Origin)
-			}
-		}
-		if j := r.Journal; j != nil {
-			found.Images = append(found.Images, append(j.waysBack(), string(j.Goal.ID), j.Goal.BlobURL)...)
-			for _, e := range j.Machines {
-				var image imageReference
-				_ = json.Unmarshal(e.VM.Before.Image, &image) // It is empty where the VM had none.
-				found.Images = append(found.Images, image.exactID(), e.VM.Before.BlobURL, e.VM.Before.Seed)
-			}
-		}
+		found.addRecord(&r)
 	}
 	return found, nil
+}
+
+func (found *Reliance) addRecord(r *record) {
+	found.Held = append(found.Held, r.Holds...)
+	for _, h := range r.Holds {
+		found.Failed = append(found.Failed, h.Image+"/"+h.Version)
+	}
+	for _, o := range r.History {
+		if o.Result != OutcomeDone {
+			found.Failed = append(found.Failed, o.Image+"/"+o.Version)
+		}
+	}
+	replaced := map[string]bool{}
+	for _, disk := range r.Retired {
+		found.Replaced = append(found.Replaced, disk.Disk)
+		replaced[strings.ToLower(disk.Disk)] = true
+	}
+	for disk, attached := range r.Attached {
+		if !replaced[disk] && !strings.HasPrefix(disk, "/") { // A managed disk tells its own origin.
+			found.Images = append(found.Images, attached.Origin)
+		}
+	}
+	if r.Journal != nil {
+		found.Images = append(found.Images, r.Journal.namedImages()...)
+		found.Disks = append(found.Disks, r.Journal.namedDisks()...)
+	}
+}
+
+// namedImages lists the goal, the ways back, and the images in the journaled models.
+func (j *journal) namedImages() []string {
+	images := append(j.waysBack(), string(j.Goal.ID), j.Goal.BlobURL)
+	for _, e := range j.Machines {
+		var before imageReference
+		_ = json.Unmarshal(e.VM.Before.Image, &before) // It is empty where the VM had none.
+		images = append(images, before.exactID(), e.VM.Before.BlobURL, e.VM.Before.Seed)
+		if e.VM.Model != nil {
+			images = append(images, e.VM.Model.view.Properties.StorageProfile.ImageReference.exactID())
+		}
+		for _, disk := range e.VM.modelDisks() {
+			images = append(images, disk.Image.URI)
+		}
+	}
+	return distinctNames(images)
+}
+
+// namedDisks lists the disks that the journaled VMs had before, have in their models, or are about to get.
+func (j *journal) namedDisks() []string {
+	var disks []string
+	for _, e := range j.Machines {
+		disks = append(disks, e.VM.Before.Disk, e.VM.Disk)
+		for _, disk := range e.VM.modelDisks() {
+			disks = append(disks, disk.place())
+		}
+	}
+	return distinctNames(disks)
+}
+
+// modelDisks is empty while the entry has no model.
+func (w vmWork) modelDisks() []vmDisk {
+	if w.Model == nil {
+		return nil
+	}
+	storage := w.Model.view.Properties.StorageProfile
+	return append([]vmDisk{storage.OSDisk}, storage.DataDisks...)
+}
+
+func distinctNames(names []string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// diskKey gives the one spelling of a managed disk's id or a blob's URL.
+func diskKey(place string) string {
+	place = strings.ToLower(place)
+	path, err := azure.ParseBlobURL(place)
+	if err != nil {
+		return place
+	}
+	return path.Account + "/" + path.Container + "/" + path.Name
 }

@@ -49,9 +49,29 @@ func ReplacedDisks(ctx context.Context, f Fleet) ([]ReplacedDisk, error) {
 	return r.replacedDisks(), err
 }
 
-// ExamineDisks asks Azure about each disk that is not yet claimed, and fills in Claimed and Gone.
+// DiskCleanup looks at a fleet's replaced disks and deletes them. It minds every journal in the fleet's account.
+type DiskCleanup struct {
+	Fleet Fleet
+	// OtherJournals reads the journals in the subscription's other accounts. It may be nil.
+	OtherJournals func(context.Context) (Reliance, error)
+}
+
+// ExamineDisks is DiskCleanup.Examine where no other account has journals.
 func ExamineDisks(ctx context.Context, f Fleet, disks []ReplacedDisk) error {
-	index, locks := diskIndex{arm: f.Azure}, map[string][]azure.Lock{}
+	return DiskCleanup{Fleet: f}.Examine(ctx, disks)
+}
+
+// DeleteDisks is DiskCleanup.Delete where no other account has journals.
+func DeleteDisks(ctx context.Context, f Fleet, names []string, done func(ReplacedDisk)) error {
+	return DiskCleanup{Fleet: f}.Delete(ctx, names, done)
+}
+
+// Examine asks Azure and the journals about each disk that is not yet claimed, and fills in Claimed and Gone.
+//
+// The journals come last. A disk that is free because its VM is being rebuilt was journaled before
+// it came free. By the time its entry is gone it is attached again, and Azure refuses to delete it.
+func (c DiskCleanup) Examine(ctx context.Context, disks []ReplacedDisk) error {
+	index, locks := diskIndex{arm: c.Fleet.Azure}, map[string][]azure.Lock{}
 	for n := range disks {
 		disk := &disks[n]
 		if disk.Claimed != "" {
@@ -61,13 +81,48 @@ func ExamineDisks(ctx context.Context, f Fleet, disks []ReplacedDisk) error {
 		if strings.HasPrefix(disk.Disk, "/") {
 			err = disk.examineManaged(ctx, &index, locks)
 		} else {
-			err = disk.examineBlob(ctx, &f)
+			err = disk.examineBlob(ctx, &c.Fleet)
 		}
 		if err != nil {
 			return fmt.Errorf("look at the replaced disk %s: %w", diskName(disk.Disk), err)
 		}
 	}
+	if !slices.ContainsFunc(disks, ReplacedDisk.free) {
+		return nil
+	}
+	journaled, err := c.journaledDisks(ctx)
+	if err != nil {
+		return fmt.Errorf("replaced disks are kept, since a journal might need them: %w", err)
+	}
+	for n := range disks {
+		if disk := &disks[n]; disk.free() && journaled[diskKey(disk.Disk)] {
+			disk.Claimed, disk.WayBack = "an open rollout needs it for a VM that it rebuilds", true
+		}
+	}
 	return nil
+}
+
+// free reports whether the disk is there, and nothing claims it so far.
+func (r ReplacedDisk) free() bool { return r.Claimed == "" && !r.Gone }
+
+// journaledDisks has the diskKey of each disk that an open journal names.
+func (c DiskCleanup) journaledDisks(ctx context.Context) (map[string]bool, error) {
+	own, err := ReadReliance(ctx, c.Fleet.Account)
+	if err != nil {
+		return nil, err
+	}
+	var others Reliance
+	if c.OtherJournals != nil {
+		others, err = c.OtherJournals(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
+	journaled := map[string]bool{}
+	for _, disk := range slices.Concat(own.Disks, others.Disks) {
+		journaled[diskKey(disk)] = true
+	}
+	return journaled, nil
 }
 
 func (r *ReplacedDisk) examineManaged(ctx context.Context, index *diskIndex, locks map[string][]azure.Lock) error {
@@ -119,10 +174,11 @@ func (r *ReplacedDisk) examineBlob(ctx context.Context, f *Fleet) error {
 	return nil
 }
 
-// DeleteDisks deletes those of the named disks that the fleet's record still
+// Delete deletes those of the named disks that the fleet's record still
 // lists and nothing claims, each after a last look, and then forgets it. It holds
 // the fleet's lock, and tells done what became of each, except those that failed.
-func DeleteDisks(ctx context.Context, f Fleet, names []string, done func(ReplacedDisk)) error {
+func (c DiskCleanup) Delete(ctx context.Context, names []string, done func(ReplacedDisk)) error {
+	f := c.Fleet
 	var r record
 	ctx, lock, err := f.store().Lock(ctx, f.recordName(), &r)
 	if err != nil {
@@ -134,7 +190,7 @@ func DeleteDisks(ctx context.Context, f Fleet, names []string, done func(Replace
 		if !slices.Contains(names, disk.Disk) {
 			continue
 		}
-		if err := disk.remove(ctx, f); err != nil {
+		if err := c.remove(ctx, &disk); err != nil {
 			if failures = append(failures, err); ctx.Err() != nil {
 				break
 			}
@@ -152,15 +208,30 @@ func DeleteDisks(ctx context.Context, f Fleet, names []string, done func(Replace
 	return errors.Join(failures...)
 }
 
-func (r *ReplacedDisk) remove(ctx context.Context, f Fleet) error {
-	one := []ReplacedDisk{*r}
-	err := ExamineDisks(ctx, f, one)
-	if *r = one[0]; err != nil || r.Claimed != "" || r.Gone {
-		return err
+var errDiskNotFree = errors.New("the disk is not known to be free")
+
+// remove examines the disk before each try of its delete, since a throttle may hold that back for long.
+func (c DiskCleanup) remove(ctx context.Context, disk *ReplacedDisk) error {
+	var unexamined error
+	stillFree := func(ctx context.Context) error {
+		one := []ReplacedDisk{*disk}
+		unexamined = c.Examine(ctx, one)
+		*disk = one[0]
+		if unexamined != nil || !disk.free() {
+			return errDiskNotFree
+		}
+		return nil
 	}
-	err = f.scrap(ctx, []string{r.Disk})
+	err := c.Fleet.scrap(azure.WithCheck(ctx, stillFree), []string{disk.Disk})
+	if err == nil || errors.Is(err, errDiskNotFree) {
+		return unexamined
+	}
 	if azure.HasCode(err, "ScopeLocked", "SnapshotsPresent") || azure.Status(err) == http.StatusPreconditionFailed {
-		r.Claimed = "Azure refuses: " + err.Error()
+		disk.Claimed = "Azure refuses: " + err.Error()
+		return nil
+	}
+	// The delete also fails for a disk that has been attached since the last look.
+	if stillFree(ctx) != nil && unexamined == nil {
 		return nil
 	}
 	return err
