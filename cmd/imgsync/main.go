@@ -5,9 +5,7 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 	"time"
 
 	"github.com/imgsync/imgsync/internal/ui"
@@ -19,19 +17,15 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}
-	ctx, interrupt := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	a, args := newApp(os.Getenv, os.Stdin, os.Stdout, os.Stderr), os.Args[1:]
-	go func() {
-		<-signals
-		interrupt()
-		<-signals
+	ctx, stop := context.WithCancel(context.Background())
+	a := newApp(os.Getenv, os.Stdin, outputStream{os.Stdout, stop}, outputStream{os.Stderr, stop})
+	args := os.Args[1:]
+	watchSignals(stop, func() {
 		// A reader that has stopped reading must not keep the process.
 		time.AfterFunc(time.Second, func() { os.Exit(exitInterrupted) })
 		a.abandon(args)
 		os.Exit(exitInterrupted)
-	}()
+	})
 	os.Exit(a.run(ctx, args))
 }
 

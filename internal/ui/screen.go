@@ -1,7 +1,6 @@
 package ui
 
 import (
-	"os"
 	"strings"
 
 	"github.com/rivo/uniseg"
@@ -29,7 +28,7 @@ func newScreen(stream any, env func(string) string) screen {
 }
 
 func terminal(stream any) (fd int, ok bool) {
-	f, ok := stream.(*os.File)
+	f, ok := stream.(interface{ Fd() uintptr })
 	if !ok {
 		return 0, false
 	}
