@@ -1,19 +1,31 @@
 package pipeline
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
 	"time"
 
+	"github.com/imgsync/imgsync/internal/process"
 	"github.com/imgsync/imgsync/manifests"
 	"github.com/imgsync/imgsync/rollout"
 )
 
-const secretCommandTimeout = 5 * time.Minute
+const (
+	secretTimeout = 5 * time.Minute
+	// maxSecretBytes is well above what Azure takes: 64 KiB of custom data, or a script of 256 KiB in protected settings.
+	maxSecretBytes = 1 << 20
+)
+
+var (
+	errSecretTooSlow  = fmt.Errorf("it gave no secret within %s", secretTimeout)
+	errSecretTooLarge = fmt.Errorf("it gives more than %d MiB, which is more than Azure takes: have it give the secret alone",
+		maxSecretBytes>>20)
+)
 
 // variable reads a key or a SAS. An unstated one is "".
 func variable(what string, s manifests.Secret, env func(string) string) (string, error) {
@@ -59,7 +71,7 @@ func secret(what string, s manifests.Secret, env func(string) string, read func(
 			}
 			value = []byte(text)
 		case manifests.SecretFile:
-			value, err = os.ReadFile(s.File)
+			value, err = readSecretFile(ctx, s.File)
 		case manifests.SecretCommand:
 			value, err = runSecretCommand(ctx, s, machine)
 		default:
@@ -78,19 +90,73 @@ func secret(what string, s manifests.Secret, env func(string) string, read func(
 	}
 }
 
+// readSecretFile gives up in the end, since a named pipe may never get a writer, and opening one cannot be cancelled.
+func readSecretFile(ctx context.Context, path string) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, secretTimeout, errSecretTooSlow)
+	defer cancel()
+	var out secretBuffer
+	done := make(chan error, 1)
+	go func() { done <- copyFile(&out, path) }()
+	select {
+	case <-ctx.Done():
+		return nil, fmt.Errorf("%s: %w", path, context.Cause(ctx))
+	case err := <-done:
+		if errors.Is(err, errSecretTooLarge) {
+			return nil, fmt.Errorf("%s: %w", path, errSecretTooLarge)
+		}
+		return out.value, err
+	}
+}
+
+func copyFile(to io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(to, file)
+	return err
+}
+
 // runSecretCommand drops the command's stderr, where a shell's trace would show the secret.
 func runSecretCommand(ctx context.Context, s manifests.Secret, machine []string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, secretCommandTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, secretTimeout, errSecretTooSlow)
 	defer cancel()
-	var out bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.Command[0], s.Command[1:]...)
+	tooLarge := false
+	out := secretBuffer{onOverflow: func() {
+		tooLarge = true
+		_ = process.Kill(cmd) // It may have ended by itself.
+	}}
 	cmd.Dir, cmd.Stdout, cmd.WaitDelay = s.Dir, &out, 5*time.Second
 	cmd.Env = append(cmd.Environ(), machine...)
-	if err := cmd.Run(); err != nil {
+	process.Isolate(cmd)
+	err := cmd.Run()
+	if tooLarge {
+		return nil, fmt.Errorf("%s: %w", s.Command[0], errSecretTooLarge)
+	}
+	if err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		return nil, fmt.Errorf("%s: %w; its output may hold a secret, so run it by hand to see why", s.Command[0], err)
 	}
-	return out.Bytes(), nil
+	return out.value, nil
+}
+
+// secretBuffer collects a secret, and refuses to grow beyond maxSecretBytes.
+type secretBuffer struct {
+	value      []byte
+	onOverflow func() // may be nil
+}
+
+func (b *secretBuffer) Write(p []byte) (int, error) {
+	if len(b.value)+len(p) > maxSecretBytes {
+		if b.onOverflow != nil {
+			b.onOverflow()
+		}
+		return 0, errSecretTooLarge
+	}
+	b.value = append(b.value, p...)
+	return len(p), nil
 }
