@@ -157,8 +157,9 @@ func (b *build) readOutput(line string) {
 		b.remote = append(b.remote, m[1])
 	}
 	m := output.FindStringSubmatch(line)
-	// After a managed image, OSDiskUri is the build machine's kept disk.
-	if m != nil && (m[1] != "OSDiskUri" || !slices.ContainsFunc(b.remote, managedImage.MatchString)) {
+	// After a managed image, OSDiskUri is the build machine's kept disk. A masked id may be a managed image's.
+	afterImage := slices.ContainsFunc(b.remote, managedImage.MatchString) || slices.ContainsFunc(b.remote, isMasked)
+	if m != nil && (m[1] != "OSDiskUri" || !afterImage) {
 		b.remote = append(b.remote, m[2])
 	}
 }

@@ -67,14 +67,17 @@ func (r Run) choose(name string) (string, error) {
 	return "", fmt.Errorf("the last run has the builds %q: pick one with --build", found)
 }
 
-var managedImage = regexp.MustCompile(`(?i)^/subscriptions/.*/Microsoft\.Compute/images/`)
+var (
+	managedImage   = regexp.MustCompile(`(?i)^/subscriptions/.*/Microsoft\.Compute/images/`)
+	diskOrSnapshot = regexp.MustCompile(`(?i)^/subscriptions/.*/Microsoft\.Compute/(disks|snapshots)/`)
+)
 
 // remoteKinds are in order of preference. A blob needs no export, and a disk or snapshot beside an image is a by-product.
 var remoteKinds = []*regexp.Regexp{
 	regexp.MustCompile(`(?i)^https?://`),
 	regexp.MustCompile(`(?i)^/subscriptions/.*/galleries/.*/versions/`),
 	managedImage,
-	regexp.MustCompile(`(?i)^/subscriptions/.*/Microsoft\.Compute/(disks|snapshots)/`),
+	diskOrSnapshot,
 }
 
 const giveSource = "name the disk with --source"
@@ -86,24 +89,41 @@ func (b *build) source(dir string) (string, error) {
 	case b.dataDisks:
 		return "", errors.New("has data disks, and an image is only an OS disk: to publish that alone, " + giveSource)
 	}
-	for _, kind := range remoteKinds {
-		found := slices.DeleteFunc(slices.Clone(b.remote), func(s string) bool { return !kind.MatchString(s) })
-		switch slices.Sort(found); len(slices.Compact(found)) {
-		case 0:
-		case 1:
-			if strings.Contains(found[0], "***") {
-				return "", errors.New("has part of its disk's address masked as ***: save Packer's output with tee, before the CI system sees it")
-			}
-			return found[0], nil
-		default:
-			return "", errors.New("made several disks: " + giveSource)
-		}
+	remote, err := b.remoteDisk()
+	if remote != "" || err != nil {
+		return remote, err
 	}
 	file, err := b.file()
 	if err != nil {
 		return "", err
 	}
+	if isMasked(file) {
+		return "", maskedError(file)
+	}
 	return locate(file, dir)
+}
+
+// remoteDisk returns the best of the build's addresses that can be read whole, or "" if it has none in Azure.
+func (b *build) remoteDisk() (string, error) {
+	masked := slices.DeleteFunc(slices.Clone(b.remote), func(s string) bool { return !isMasked(s) })
+	for _, kind := range remoteKinds {
+		if kind == diskOrSnapshot && len(masked) > 0 {
+			break // A by-product is no substitute for the image that the mask may hide.
+		}
+		found := slices.DeleteFunc(slices.Clone(b.remote), func(s string) bool { return !kind.MatchString(s) })
+		slices.Sort(found)
+		found = withoutMaskedRepeats(slices.Compact(found))
+		if len(found) > 1 {
+			return "", errors.New("made several disks: " + giveSource)
+		}
+		if len(found) == 1 && !isMasked(found[0]) {
+			return found[0], nil
+		}
+	}
+	if len(masked) > 0 {
+		return "", maskedError(masked[0])
+	}
+	return "", nil
 }
 
 var (
