@@ -207,7 +207,7 @@ func scalarShape(t reflect.Type, f field) *shape {
 		s.Type, s.Minimum = types{"integer", "string"}, new(0)
 		return s
 	case time.Duration:
-		return text(`^(\d+d|(\d*\.?\d+(h|m|s|ms|us|ns))+)$`, durationFix)
+		return text(`^(\d+[dw]|(\d*\.?\d+(h|m|s|ms|us|ns))+)$`, durationFix)
 	case Source:
 		return text("", "")
 	case bool:

@@ -146,14 +146,16 @@ func parseAmount(text string) (Amount, error) {
 	return Amount{Value: n, Percent: percent}, nil
 }
 
-var days = regexp.MustCompile(`^(\d{1,4})d$`)
+var daysOrWeeks = regexp.MustCompile(`^(\d{1,4})([dw])$`)
 
-// ParseDuration reads a time above zero as the manifest spells it, which allows days.
+var hoursIn = map[string]time.Duration{"d": 24, "w": 7 * 24}
+
+// ParseDuration reads a time above zero as the manifest spells it, which allows days and weeks.
 func ParseDuration(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(text)
-	if m := days.FindStringSubmatch(text); m != nil {
+	if m := daysOrWeeks.FindStringSubmatch(text); m != nil {
 		d, err = time.ParseDuration(m[1] + "h")
-		d *= 24
+		d *= hoursIn[m[2]]
 	}
 	if err != nil || d <= 0 {
 		return 0, errors.New(durationFix)

@@ -17,7 +17,7 @@ const stopping = "Stopping once the machines in flight are back. Interrupt again
 // applying makes cmd one of the commands that observe, plan, ask and apply.
 func (a *app) applying(scope pipeline.Scope, cmd *cobra.Command) *cobra.Command {
 	parallel, grace := pipeline.DefaultParallel, pipeline.DefaultGrace
-	cmd.Flags().DurationVar(&grace, "grace", grace, "wait this long for a target that is slower than the rest, then give it a plan of its own")
+	cmd.Flags().Var((*durationFlag)(&grace), "grace", "wait this long for a target that is slower than the rest, then give it a plan of its own")
 	if scope != pipeline.Replicate {
 		cmd.Flags().IntVar(&parallel, "parallel", parallel, "roll at most `N` fleets at once")
 		a.addRolloutFlags(cmd)

@@ -37,7 +37,7 @@ several targets share a line. It only reads.`,
 		},
 	}
 	cmd.Flags().StringArrayVar(&q.Kinds, "kind", nil, "only events of this `KIND`, such as failed or waived; may be repeated")
-	cmd.Flags().DurationVar(&q.Since, "since", 0, "only what happened within this long, such as 72h")
+	cmd.Flags().Var((*durationFlag)(&q.Since), "since", "only what happened within this long, such as 72h, 7d or 2w")
 	cmd.Flags().IntVar(&q.Limit, "limit", 0, "only the newest `N` events")
 	cmd.Flags().BoolVar(&q.Timelines, "timelines", false, "add the course of each fleet's newest rollouts to the JSON")
 	return a.withFilters(cmd)

@@ -1,0 +1,15 @@
+package main
+
+import (
+	"testing"
+	"time"
+)
+
+func TestADurationFlagTakesDaysAndWeeks(t *testing.T) {
+	for text, want := range map[string]time.Duration{"0": 0, "90m": 90 * time.Minute, "7d": 168 * time.Hour, "2w": 336 * time.Hour} {
+		var got durationFlag
+		if err := got.Set(text); err != nil || time.Duration(got) != want {
+			t.Errorf("%s gives %s and %v, want %s", text, time.Duration(got), err, want)
+		}
+	}
+}
