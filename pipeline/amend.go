@@ -174,15 +174,18 @@ func (a *applier) holdLeftVersion(ctx context.Context, f *fleet) error {
 	}
 	for began, told := time.Now(), false; ; told = true {
 		err := rollout.Hold(ctx, f.target.rolloutFleet(f.spec, a.options), want.image, want.from.String(), reason)
-		if !errors.Is(err, azure.ErrLocked) || time.Since(began) > lockPatience {
+		if !errors.Is(err, azure.ErrLocked) {
 			return err
+		}
+		if time.Since(began) > lockPatience {
+			return fmt.Errorf("waited %s for another run to let go of the fleet: %w", lockPatience, err)
 		}
 		if !told {
 			a.options.Events.Emit(event.Event{Kind: event.Info, Target: f.target.spec.Name, Fleet: f.spec.Name, Message: "waiting for another run to let go of the fleet"})
 		}
 		select {
 		case <-a.stop:
-			return rollout.ErrStopped
+			return fmt.Errorf("%w, while it waited for another run to let go of the fleet", rollout.ErrStopped)
 		case <-time.After(a.options.Session.PollInterval()):
 		}
 	}

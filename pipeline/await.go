@@ -10,6 +10,7 @@ import (
 	"github.com/imgsync/imgsync/internal/azure"
 	"github.com/imgsync/imgsync/internal/event"
 	"github.com/imgsync/imgsync/manifests"
+	"github.com/imgsync/imgsync/rollout"
 )
 
 // ending is closed once the run has done with an image in a target and its fleets, for better or worse.
@@ -41,7 +42,7 @@ func (a *applier) follow(ctx context.Context, targets []*manifests.Target, image
 			select {
 			case <-e.over:
 			case <-ctx.Done():
-				return context.Cause(ctx)
+				return fmt.Errorf("%w, while it waited for %s in target %s", context.Cause(ctx), image, t.Name)
 			}
 		}
 	}
@@ -56,46 +57,64 @@ func (a *applier) patience() time.Duration {
 	return max(20*a.witness.interval(), 10*time.Second)
 }
 
+// longestWait is how long a run waits for fleets at which another run is at work. That one may be stuck.
+func (a *applier) longestWait() time.Duration { return max(240*a.witness.interval(), 2*time.Minute) }
+
 // await polls for as long as other runs may open the barrier. What this run had of it has ended.
 func (a *applier) await(ctx context.Context, t *target, ask func() barrier) error {
-	for active, told := time.Now(), false; ; told = true {
-		b := ask().stalling(func(l lag) bool { return !a.observed.selected.has(l) })
+	began := time.Now()
+	for active, told := began, false; ; told = true {
+		b := ask().stalling(func(l lag) bool { return l.needsSecondLook || !a.observed.selected.has(l) })
 		if b.busy() {
 			active = time.Now()
 		}
 		switch {
 		case ctx.Err() != nil:
-			return context.Cause(ctx)
+			return fmt.Errorf("%w, while it asked the channels and waves before it", context.Cause(ctx))
 		case b.severity() != lagging:
 			return b.err()
 		case !b.busy() && time.Since(active) >= a.patience():
 			return fmt.Errorf("%w, and no run is at work there", b.err())
+		case time.Since(began) >= a.longestWait():
+			return fmt.Errorf("%w, and this run has waited %s for that: sync again later", b.err(), a.longestWait())
 		case !told:
 			a.options.Events.Emit(event.Event{Kind: event.Info, Target: t.spec.Name, Message: b.String()})
 		}
 		if azure.Sleep(ctx, a.witness.interval()) != nil {
-			return context.Cause(ctx)
+			return fmt.Errorf("%w, while %s", context.Cause(ctx), b)
 		}
 	}
 }
 
-// awaitGate lets the upstream channel go first, and then asks the gate again.
-func (a *applier) awaitGate(ctx context.Context, i *image) error {
+// askGate is the image's gate as it is now, with its Run Commands sent.
+func (a *applier) askGate(ctx context.Context, i *image) barrier {
+	r := i.channelPin()
+	return a.witness.runCommands(ctx, r, a.witness.gate(ctx, r).barrier)
+}
+
+// askWaves is askGate for the waves before the fleet's.
+func (a *applier) askWaves(ctx context.Context, f *fleet) barrier {
+	r := f.image.channelPin()
+	return a.witness.runCommands(ctx, r, a.witness.waves(ctx, r, f.target.spec.Wave, nil).barrier)
+}
+
+// awaitGate lets the upstream channel go first, and then asks the gate again if gated.
+func (a *applier) awaitGate(ctx context.Context, i *image, gated bool) error {
 	m, r := a.observed.manifest, i.channelPin()
 	from := r.upstream(m).channel
 	if from == "" || i.waiver != (waiver{}) {
 		return nil
 	}
-	upstream := slices.DeleteFunc(receivers(m, from, r.image), func(t *manifests.Target) bool { return !i.promotion() && len(fleetsOf(t, r.image)) == 0 })
-	if err := a.follow(ctx, upstream, r.image); err != nil || !i.promotion() {
+	upstream := slices.DeleteFunc(receivers(m, from, r.image), func(t *manifests.Target) bool { return !gated && len(fleetsOf(t, r.image)) == 0 })
+	if err := a.follow(ctx, upstream, r.image); err != nil || !gated {
 		return err
 	}
-	return a.await(ctx, i.target, func() barrier { return a.witness.gate(ctx, r) })
+	return a.await(ctx, i.target, func() barrier { return a.askGate(ctx, i) })
 }
 
 // awaitOrder returns once the channels and waves before the fleet's have the version, or with why they will not.
 func (a *applier) awaitOrder(ctx context.Context, f *fleet) error {
-	if f.order.exempt && !f.image.promotion() {
+	if f.order.exempt && !f.meetsGate() {
 		return nil
 	}
 	r, wave := f.image.channelPin(), f.target.spec.Wave
@@ -103,13 +122,13 @@ func (a *applier) awaitOrder(ctx context.Context, f *fleet) error {
 	if len(earlier) > 0 || r.upstream(a.observed.manifest).channel != "" {
 		a.restore(context.WithoutCancel(ctx), f) // What an older rollout left open must not wait its turn.
 	}
-	if err := a.awaitGate(ctx, f.image); err != nil || len(earlier) == 0 || f.order.exempt {
+	if err := a.awaitGate(ctx, f.image, f.meetsGate()); err != nil || len(earlier) == 0 || f.order.exempt {
 		return err
 	}
 	if err := a.follow(ctx, earlier, r.image); err != nil {
 		return err
 	}
-	return a.await(ctx, f.target, func() barrier { return a.witness.waves(ctx, r, wave, nil) })
+	return a.await(ctx, f.target, func() barrier { return a.askWaves(ctx, f) })
 }
 
 // awaitTurn returns once the fleet has its image and nothing comes before it.
@@ -138,7 +157,32 @@ func (a *applier) lastLook(ctx context.Context, f *fleet) error {
 	if err := windowShut(f.spec, a.options); err != nil {
 		return err
 	}
-	return a.observed.foreignHolds(ctx, a.witness, f).err()
+	if holds := a.observed.foreignHolds(ctx, a.witness, f); len(holds) > 0 || f.order.exempt {
+		return holds.err()
+	}
+	return a.recheckWaves(ctx, f)
+}
+
+// recheckWaves stops a fleet whose earlier waves have fallen sick while it waited for its slot.
+func (a *applier) recheckWaves(ctx context.Context, f *fleet) error {
+	r, wave := f.image.channelPin(), f.target.spec.Wave
+	if len(earlierWaves(a.observed.manifest, r, wave)) == 0 {
+		return nil
+	}
+	// The caller's context outlasts a stop, for the sake of machines in flight. This wait must not.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-a.stop:
+			cancel(rollout.ErrStopped)
+		case <-ctx.Done():
+		}
+	}()
+	return a.await(ctx, f.target, func() barrier {
+		q := question{pin: r, topic: "waves again", wave: wave, lasting: true}
+		return a.witness.ask(q, func() ruling { return ruling{barrier: a.askWaves(ctx, f)} }).barrier
+	})
 }
 
 // conclude follows an image's placement and its fleets' rollouts.
@@ -147,7 +191,7 @@ func (a *applier) conclude(ctx context.Context, i *image) {
 	<-p.over
 	ok := p.ok
 	if ok && len(i.gate) > 0 && a.plans(KindAccept, i, "") {
-		err := a.awaitGate(ctx, i)
+		err := a.awaitGate(ctx, i, i.meetsGate())
 		if err == nil {
 			err = i.accept(ctx, a.options)
 		}

@@ -25,7 +25,8 @@ const (
 // lag is one reason why a version may not go on yet.
 type lag struct {
 	severity severity
-	why      string
+	// context begins the sentence that why ends.
+	context, why string
 	// target and fleet are what is waited for. fleet is nil where that is the target as a whole.
 	target *manifests.Target
 	fleet  *manifests.Fleet
@@ -33,6 +34,16 @@ type lag struct {
 	busy bool
 	// soaking is the end of the soak in Unix seconds, where only that is missing.
 	soaking int64
+	// needsCommand means that only a Run Command is missing, which a run sends when it gets there.
+	needsCommand bool
+	// needsSecondLook means that the fleet has had the version, and is out of shape while a run works on it.
+	needsSecondLook bool
+}
+
+// ruling is the answer of a gate. warning says what an open one has not seen, and may be "".
+type ruling struct {
+	barrier barrier
+	warning string
 }
 
 // barrier is all that a gate, an earlier wave or a hold puts in a version's way. It is open when empty.
@@ -53,10 +64,11 @@ func (b barrier) severity() severity { return b.worst().severity }
 func (b barrier) busy() bool { return slices.ContainsFunc(b, func(l lag) bool { return l.busy }) }
 
 func (b barrier) String() string {
+	worst := b.worst()
 	if len(b) > 1 {
-		return fmt.Sprintf("%s (and %d more)", b.worst().why, len(b)-1)
+		return fmt.Sprintf("%s%s (and %d more)", worst.context, worst.why, len(b)-1)
 	}
-	return b.worst().why
+	return worst.context + worst.why
 }
 
 // err is a waitingError unless the barrier is barred, and nil if it is open.
@@ -74,7 +86,7 @@ func (b barrier) err() error {
 func (b barrier) within(format string, args ...any) barrier {
 	b, context := slices.Clone(b), fmt.Sprintf(format, args...)
 	for n := range b {
-		b[n].why = context + b[n].why
+		b[n].context = context + b[n].context
 	}
 	return b
 }

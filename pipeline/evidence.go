@@ -18,8 +18,8 @@ type witness struct {
 	options  Options
 	// knows answers for a target that is not to be read. It may be nil.
 	knows func(t *manifests.Target, unreadable severity) (barrier, bool)
-	// opened has the targets that could be opened, and finished the fleets that were seen to complete a version.
-	opened, finished *sync.Map
+	// opened has the targets that could be opened.
+	opened *sync.Map
 
 	mu      sync.Mutex
 	answers map[question]*answer
@@ -43,18 +43,21 @@ type question struct {
 	pin   channelPin
 	topic string
 	wave  int
+	fleet *manifests.Fleet
+	// lasting is for a question about fleets that are done. The end of another rollout does not outdate its answer.
+	lasting bool
 }
 
 type answer struct {
 	// turn is a mutex that may be held across requests.
-	turn    chan struct{}
-	barrier barrier
-	epoch   int
-	read    time.Time
+	turn   chan struct{}
+	ruling ruling
+	epoch  int
+	read   time.Time
 }
 
 func newWitness(m *manifests.Manifest, options Options) *witness {
-	return &witness{manifest: m, options: options.withDefaults(), opened: new(sync.Map), finished: new(sync.Map), answers: map[question]*answer{}}
+	return &witness{manifest: m, options: options.withDefaults(), opened: new(sync.Map), answers: map[question]*answer{}}
 }
 
 // interval is how long an answer stands, and so how often a waiting run looks.
@@ -68,7 +71,7 @@ func (w *witness) forget() {
 }
 
 // ask lets all the fleets that have one question share one reading.
-func (w *witness) ask(q question, read func() barrier) barrier {
+func (w *witness) ask(q question, read func() ruling) ruling {
 	w.mu.Lock()
 	if w.answers[q] == nil {
 		w.answers[q] = &answer{turn: make(chan struct{}, 1)}
@@ -78,14 +81,15 @@ func (w *witness) ask(q question, read func() barrier) barrier {
 
 	a.turn <- struct{}{}
 	defer func() { <-a.turn }()
-	if a.read.IsZero() || a.epoch < epoch || time.Since(a.read) >= w.interval() {
+	overtaken := a.epoch < epoch && !q.lasting
+	if a.read.IsZero() || overtaken || time.Since(a.read) >= w.interval() {
 		w.mu.Lock()
 		a.epoch = w.epoch
 		w.mu.Unlock()
-		a.barrier = read()
+		a.ruling = read()
 		a.read = time.Now()
 	}
-	return a.barrier
+	return a.ruling
 }
 
 // receivers are the enabled targets of a channel that take an image.
@@ -162,10 +166,10 @@ func heldIn(t *manifests.Target, f *manifests.Fleet, reason string) barrier {
 	return lagOf(barred, t, f, "holds it (%s): pin another version, or try it again there with --clear-hold", reason)
 }
 
-func (w *witness) machines(ctx context.Context, i *image, f *manifests.Fleet, health bool) (*rollout.Report, error) {
+func (w *witness) machines(ctx context.Context, i *image, f *manifests.Fleet, options rollout.ObserveOptions) (*rollout.Report, error) {
 	machines := i.target.rolloutFleet(f, w.options)
 	machines.Events = nil
-	return rollout.Observe(ctx, machines, i.goal(), rollout.ObserveOptions{Health: health})
+	return rollout.Observe(ctx, machines, i.goal(), options)
 }
 
 // behind is the lag of a fleet that has yet to complete the version. report is nil for one that is locked.
@@ -187,19 +191,20 @@ func (w *witness) behind(i *image, f *manifests.Fleet, report *rollout.Report) b
 // holds finds the channel's fleets that hold the version, but for those that skip names.
 // A target that cannot be read holds nothing, or one broken subscription would stop all its channel.
 func (w *witness) holds(ctx context.Context, r channelPin, skip map[*manifests.Fleet]bool) barrier {
-	return w.ask(question{pin: r, topic: fmt.Sprint("holds but for ", len(skip))}, func() barrier {
+	return w.ask(question{pin: r, topic: fmt.Sprint("holds but for ", len(skip))}, func() ruling {
 		fleets := func(t *manifests.Target) []*manifests.Fleet {
 			return slices.DeleteFunc(fleetsOf(t, r.image), func(f *manifests.Fleet) bool { return skip[f] })
 		}
 		targets := slices.DeleteFunc(receivers(w.manifest, r.channel, r.image), func(t *manifests.Target) bool { return len(fleets(t)) == 0 })
-		return w.survey(ctx, r, targets, unhindered, func(ctx context.Context, i *image) (found barrier, _ error) {
+		holds := w.survey(ctx, r, targets, unhindered, func(ctx context.Context, i *image) (found barrier, _ error) {
 			for _, f := range fleets(i.target.spec) {
 				_, held, _ := w.record(ctx, i, f)
 				found = append(found, held...)
 			}
 			return found, nil
-		}).within("%s is not started, because ", r)
-	})
+		})
+		return ruling{barrier: holds.within("%s is not started, because ", r)}
+	}).barrier
 }
 
 // move is a fleet's or a target's change to a version. ended is zero unless it was completed.

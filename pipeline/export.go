@@ -32,14 +32,14 @@ func Export(ctx context.Context, m *manifests.Manifest, options Options) (*Expor
 		return nil, err
 	}
 	e := &Exported{Images: map[string]map[string]ExportedImage{}}
-	gates := map[[2]string]error{}
+	w, gates := newWitness(m, options), map[[2]string]error{}
 	for _, t := range o.targets {
 		if err := cmp.Or(t.err, t.pinsErr); err != nil {
 			e.NotReady = append(e.NotReady, Finding{t.spec.Name, "", err.Error()})
 			continue
 		}
 		for _, i := range t.images {
-			if err := cmp.Or(i.notBootable(), o.notAllowed(ctx, i, gates)); err != nil {
+			if err := cmp.Or(i.notBootable(), o.notAllowed(ctx, w, i, gates)); err != nil {
 				e.NotReady = append(e.NotReady, i.finding(err.Error()))
 				continue
 			}
@@ -75,14 +75,21 @@ func (i *image) notBootable() error {
 }
 
 // notAllowed binds whoever applies the export by the rules that bind a rollout.
-func (o *Observation) notAllowed(ctx context.Context, i *image, gates map[[2]string]error) error {
+func (o *Observation) notAllowed(ctx context.Context, w *witness, i *image, gates map[[2]string]error) error {
 	switch accepted := i.accepted(); {
 	case i.barred() != "":
 		return errors.New(i.barred())
 	case i.belowAccepted():
 		return errors.New(i.staleAgainstAccepted())
-	case accepted.Time.IsZero(), accepted.Version == i.version.Version:
+	case accepted.Version == i.version.Version:
 		return nil
+	case accepted.Time.IsZero():
+		r := i.channelPin()
+		if r.upstream(o.manifest).channel == "" || len(i.fleets()) == 0 {
+			return nil
+		}
+		gate, _ := w.firstPinGate(ctx, r)
+		return gate.barrier.err()
 	}
 	key := [2]string{i.target.spec.Channel, i.spec.Name}
 	if _, asked := gates[key]; !asked {

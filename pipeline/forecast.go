@@ -15,6 +15,9 @@ type forecast struct {
 
 func (o forecast) weigh(b barrier) barrier {
 	return b.stalling(func(l lag) bool {
+		if l.needsCommand {
+			return true
+		}
 		if o.selected.has(l) {
 			return !o.stuck[l.fleet]
 		}

@@ -16,8 +16,12 @@ type fleetOrder struct {
 	mending bool
 	// exempt means that it waits for no other: it is mending, going back, or has begun already.
 	exempt bool
+	// lacksPass means that its target is new, and meets the gate although the pin is its first.
+	lacksPass bool
 	// barrier is the earlier waves, and the holds in fleets that the run does not have.
 	barrier barrier
+	// warning says what the earlier waves have not shown, and may be "".
+	warning string
 }
 
 // rank orders the fleets of a channel. None waits for one of a higher rank.
@@ -29,11 +33,28 @@ func (f *fleet) rank() int {
 }
 
 // hindrance is all that the order puts in the way of a fleet with work.
-func (f *fleet) hindrance() barrier { return slices.Concat(f.image.gate, f.order.barrier) }
+func (f *fleet) hindrance() barrier {
+	if !f.meetsGate() {
+		return f.order.barrier
+	}
+	return slices.Concat(f.image.gate, f.order.barrier)
+}
 
 func (f *fleet) goesBack() bool {
 	accepted := f.image.accepted()
-	return f.image.belowAccepted() || f.image.retreats() || f.aheadOfPin() || accepted.Downgrade && accepted.Version == f.image.version.Version
+	downgraded := accepted.Downgrade && accepted.Version == f.image.version.Version
+	return f.image.belowAccepted() || f.image.retreats() || f.aheadOfPin() || downgraded || f.runsRevokedAbovePin()
+}
+
+// runsRevokedAbovePin reports a fleet that its pin takes back from a revoked version.
+func (f *fleet) runsRevokedAbovePin() bool {
+	for _, m := range f.report.Machines {
+		v, err := manifests.ParseVersion(m.Version)
+		if err == nil && v.Compare(f.image.version.Version) > 0 && f.revocationOf(m) != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *fleet) wantsRollout() bool { return f.image != nil && f.err == nil && f.report.HasWork() }
@@ -69,29 +90,39 @@ func (o *Observation) observeOrder(ctx context.Context) {
 	for _, t := range o.openTargets() {
 		images = append(images, t.images...)
 	}
-	each(images, parallelTargets, func(i *image) { o.observeGate(ctx, w, i) })
-
 	observed := map[*manifests.Fleet]*fleet{}
 	for _, f := range o.openFleets() {
 		observed[f.spec] = f
 	}
 	fleets := slices.DeleteFunc(o.openFleets(), func(f *fleet) bool { return !f.wantsRollout() })
 	each(fleets, parallelTargets, func(f *fleet) { o.observePlace(ctx, f) })
+	each(images, parallelTargets, func(i *image) { o.observeGate(ctx, w, i) })
 	each(fleets, parallelTargets, func(f *fleet) {
-		if f.err != nil || f.shut != nil || f.report.Paused != "" || f.image.gate.severity() > lagging {
+		if f.err != nil || f.shut != nil || f.report.Paused != "" || f.hindrance().severity() > lagging {
 			return
 		}
 		if f.order.barrier = o.foreignHolds(ctx, w, f); !f.order.exempt {
-			f.order.barrier = append(f.order.barrier, w.waves(ctx, f.image.channelPin(), f.target.spec.Wave, observed)...)
+			waves := w.waves(ctx, f.image.channelPin(), f.target.spec.Wave, observed)
+			f.order.barrier = append(f.order.barrier, waves.barrier...)
+			f.order.warning = waves.warning
 		}
 	})
+	for _, f := range fleets {
+		f.image.warnOnce(f.order.warning)
+	}
+}
+
+func (i *image) warnOnce(warning string) {
+	if warning != "" && !slices.Contains(i.warnings, warning) {
+		i.warnings = append(i.warnings, warning)
+	}
 }
 
 // roundWitness does not wait once more for a selected target that has failed or is slow.
 func (o *Observation) roundWitness() *witness {
 	w, here := newWitness(o.manifest, o.options), map[*manifests.Target]*target{}
 	if o.run != nil {
-		w.opened, w.finished = o.run.witness.opened, o.run.witness.finished
+		w.opened = o.run.witness.opened
 	}
 	for _, t := range o.targets {
 		if here[t.spec] = t; t.err == nil {
@@ -121,9 +152,21 @@ func (o *Observation) observeGate(ctx context.Context, w *witness, i *image) {
 	if stated, waived := r.waiver(o.manifest); waived {
 		i.waiver = waiver{stated.By, stated.Reason}
 	}
+	var gate ruling
+	switch {
 	// Replicate accepts no pin, so there the gate decides only whether the version is the gallery's latest.
-	if i.promotion() && (o.options.Scope != Replicate || i.mayBeHidden()) {
-		i.gate = w.gate(ctx, r)
+	case i.promotion() && (o.options.Scope != Replicate || i.mayBeHidden()):
+		gate = w.gate(ctx, r)
+	case i.bringsFirstPinToMachines():
+		var asked bool
+		gate, asked = w.firstPinGate(ctx, r)
+		for _, f := range i.fleets() {
+			f.order.lacksPass = asked
+		}
+	}
+	i.gate = gate.barrier
+	if o.options.Scope != Replicate {
+		i.warnOnce(gate.warning)
 	}
 	i.hidden = (len(i.gate) > 0 || i.target.pinsErr != nil) && !o.sharesWithUngated(i)
 }
@@ -146,7 +189,7 @@ func (o *Observation) observePlace(ctx context.Context, f *fleet) {
 	f.order.exempt = f.order.exempt || f.order.mending || len(moves) > 0 && record.Open != nil && moves[len(moves)-1].version == r.version
 }
 
-// foreignHolds are those that the run's own fleets do not show. A first pin passes no gate, but does not take what upstream holds.
+// foreignHolds are those that the run's own fleets do not show. Even a first pin that meets no gate does not take what upstream holds.
 func (o *Observation) foreignHolds(ctx context.Context, w *witness, f *fleet) barrier {
 	if f.order.mending || o.options.ClearHold {
 		return nil
@@ -197,7 +240,7 @@ func (f *fleet) waitsFor() (FleetState, string) {
 
 // turnReason ends the reason of a rollout that has to wait within its run.
 func (f *fleet) turnReason() (reason string) {
-	if len(f.image.gate) > 0 {
+	if len(f.image.gate) > 0 && f.meetsGate() {
 		reason += "; once it has passed upstream"
 	}
 	if len(f.order.barrier) > 0 {

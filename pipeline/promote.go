@@ -18,7 +18,7 @@ type Promotion struct {
 	Force bool
 }
 
-// Promote checks the gates and moves the pin in e. It only reads Azure.
+// Promote checks the gates and moves the pin in e. It writes nothing to Azure but the Run Commands that the gate needs.
 func Promote(ctx context.Context, e *manifests.Editor, options Options, p Promotion) (*Decision, error) {
 	options = options.withDefaults()
 	if p.Force && strings.TrimSpace(options.Reason) == "" {
@@ -43,6 +43,7 @@ func Promote(ctx context.Context, e *manifests.Editor, options Options, p Promot
 		return nil, fmt.Errorf("channel %s is on %s %s, which is above %s: to go back, use `imgsync rollback %[2]s --channel %[1]s --to %[4]s`", p.Channel, p.Image, ahead, v)
 	}
 	decision := &Decision{Version: v, Summary: []string{pinSummary(p.Channel, p.Image, c.pin, v)}, Options: options.inChannel(p.Channel)}
+	decision.Summary = append(decision.Summary, c.unreadNotes()...)
 	decision.Options.intent = &intent{verb: promoting, image: p.Image, from: c.pin}
 	if err := e.SetPin(p.Channel, p.Image, v); err != nil {
 		return nil, err
@@ -57,12 +58,18 @@ func Promote(ctx context.Context, e *manifests.Editor, options Options, p Promot
 		m, err = e.Manifest()
 	}
 	// A promotion that has begun is past this gate. The sync still holds each target to it.
-	if err == nil && c.newest() != v {
-		if err = checkPromotion(ctx, m, options, p.Channel, p.Image, v); err != nil {
-			err = fmt.Errorf("not promoted: %w", err)
-		}
+	if err != nil || c.newest() == v {
+		return decision, err
 	}
-	return decision, err
+	pin := channelPin{p.Channel, p.Image, v}
+	warning, err := passGate(ctx, m, options, pin)
+	if err != nil {
+		return decision, fmt.Errorf("not promoted: %w", err)
+	}
+	if warning != "" {
+		decision.Summary = append(decision.Summary, fmt.Sprintf("warning: %s: %s", pin, warning))
+	}
+	return decision, nil
 }
 
 func (p Promotion) version(m *manifests.Manifest) (manifests.Version, error) {

@@ -14,17 +14,34 @@ import (
 )
 
 // checkPromotion says why a version may not enter a channel, or is nil. It heeds
-// no filter. An error for which onlyUnfinished holds needs only time.
+// no filter, and only reads. An error for which onlyUnfinished holds needs only time.
 func checkPromotion(ctx context.Context, m *manifests.Manifest, options Options, channel, image string, version manifests.Version) error {
-	if m.Channels[channel] == nil || m.Images[image] == nil || m.Images[image].Versions[version] == nil {
-		return fmt.Errorf("%s does not declare both channel %s and %s %s", m.Path, channel, image, version)
+	entry, err := newWitness(m, options).entry(ctx, channelPin{channel, image, version})
+	return cmp.Or(err, context.Cause(ctx), entry.barrier.err())
+}
+
+// passGate is checkPromotion for a command that moves the pin, and so may send the Run Commands that the gate needs.
+func passGate(ctx context.Context, m *manifests.Manifest, options Options, r channelPin) (warning string, err error) {
+	w := newWitness(m, options)
+	entry, err := w.entry(ctx, r)
+	if err != nil {
+		return "", err
 	}
-	w, r := newWitness(m, options), channelPin{channel, image, version}
-	b := w.gate(ctx, r)
-	if _, waived := r.waiver(m); !waived && !options.ClearHold {
-		b = slices.Concat(b, w.holds(ctx, r, nil))
+	left := w.runCommands(ctx, r, entry.barrier)
+	return entry.warning, cmp.Or(context.Cause(ctx), left.err())
+}
+
+// entry is the gate together with the channel's own holds.
+func (w *witness) entry(ctx context.Context, r channelPin) (ruling, error) {
+	m := w.manifest
+	if m.Channels[r.channel] == nil || m.Images[r.image] == nil || m.Images[r.image].Versions[r.version] == nil {
+		return ruling{}, fmt.Errorf("%s does not declare both channel %s and %s", m.Path, r.channel, r)
 	}
-	return cmp.Or(context.Cause(ctx), b.err())
+	gate := w.gate(ctx, r)
+	if _, waived := r.waiver(m); !waived && !w.options.ClearHold {
+		gate.barrier = slices.Concat(gate.barrier, w.holds(ctx, r, nil))
+	}
+	return gate, nil
 }
 
 func (r channelPin) waiver(m *manifests.Manifest) (manifests.Waiver, bool) {
@@ -38,21 +55,21 @@ func (r channelPin) upstream(m *manifests.Manifest) channelPin {
 }
 
 // gate is what keeps a version out of a channel, but for the channel's own holds.
-func (w *witness) gate(ctx context.Context, r channelPin) barrier {
+func (w *witness) gate(ctx context.Context, r channelPin) ruling {
 	if why := w.manifest.Images[r.image].Versions[r.version].Revoked; why != "" {
-		return barrier{{severity: barred, why: fmt.Sprintf("%s is revoked (%s): pin another version", r, why)}}
+		return ruling{barrier: barrier{{severity: barred, why: fmt.Sprintf("%s is revoked (%s): pin another version", r, why)}}}
 	}
 	from := r.upstream(w.manifest)
 	if _, waived := r.waiver(w.manifest); waived || from.channel == "" {
-		return nil
+		return ruling{}
 	}
-	return w.ask(question{pin: r, topic: "gate"}, func() barrier {
+	return w.ask(question{pin: r, topic: "gate"}, func() ruling {
 		t := &trial{witness: w, pin: from, soak: w.manifest.Channels[r.channel].Soak}
 		b := w.survey(ctx, from, receivers(w.manifest, from.channel, r.image), barred, t.judge)
 		if len(b) == 0 && !t.proven.Load() {
 			b = barrier{{severity: barred, why: "no enabled target there has run it: pin it there first"}}
 		}
-		return b.within("%s may not enter %s before it has passed in %s: ", r, r.channel, from.channel)
+		return ruling{b.within("%s may not enter %s before it has passed in %s: ", r, r.channel, from.channel), t.warning(b)}
 	})
 }
 
@@ -63,6 +80,22 @@ type trial struct {
 	soak time.Duration
 	// proven means that at least one target has had the version.
 	proven atomic.Bool
+	// expected means that machines have yet to get the version, and the gate waits for them.
+	expected atomic.Bool
+	seen     sightings
+}
+
+// warning tells of a gate that is open, or may open within the run, with no running machine to show for it.
+func (t *trial) warning(b barrier) string {
+	switch {
+	case b.severity() > lagging, t.expected.Load(), t.seen.running.Load():
+		return ""
+	case t.seen.off.Load() && t.seen.booted.Load():
+		return fmt.Sprintf("its machines in channel %s are all switched off, so it passes the gate without a health check", t.pin.channel)
+	case t.seen.booted.Load():
+		return ""
+	}
+	return fmt.Sprintf("no machine has booted it in channel %s, so passing the gate does not show that it boots", t.pin.channel)
 }
 
 func (t *trial) judge(ctx context.Context, i *image) (found barrier, err error) {
@@ -103,6 +136,7 @@ func (t *trial) judgeFleet(ctx context.Context, i *image, f *manifests.Fleet, pi
 	if held != nil || err != nil {
 		return held, err
 	}
+	t.seen.addRecord(record, i)
 	moves := movesOf(record, i.spec.Name)
 	s := lastStay(moves, t.pin.version, t.soak)
 	switch left := pinned.began() && !pinned.lasts(); {
@@ -111,37 +145,34 @@ func (t *trial) judgeFleet(ctx context.Context, i *image, f *manifests.Fleet, pi
 	case !s.began() && left && (len(moves) == 0 || !moves[0].began.Before(pinned.until)):
 		return t.soaked(i, f, pinned), nil // It was created on the version, and has left it since.
 	case !s.began() && record.Locked:
+		t.expected.Store(true)
 		return t.missing(i, t.behind(i, f, nil)), nil
 	}
-	report, err := t.machines(ctx, i, f, true)
+	report, err := t.machines(ctx, i, f, rollout.ObserveOptions{Health: true})
 	if err != nil {
 		return nil, err
 	}
-	on := slices.DeleteFunc(slices.Clone(report.Machines), func(m rollout.Machine) bool { return m.Outdated })
-	var sick []string
-	for _, m := range on {
-		if m.Sick {
-			sick = append(sick, m.Name)
-		}
-	}
+	t.seen.addMachines(report)
 	switch {
 	case len(report.Machines) == 0 && !s.began():
 		return t.judgeReplica(ctx, i, f, pinned, !i.accepted().Time.IsZero())
 	case !s.began() && report.HasWork():
+		t.expected.Store(true)
 		return t.missing(i, t.behind(i, f, report)), nil
 	case !s.began() && !pinned.began():
 		return t.missing(i, lagOf(lagging, i.target.spec, f, "runs it, but no sync has recorded since when")), nil
 	case !s.began():
 		s = pinned // It was created on the version.
-	case len(on) == 0 && len(report.Machines) > 0: // Something else has moved its machines.
+	case report.Outdated() == len(report.Machines) && len(report.Machines) > 0: // Something else has moved its machines.
 		if s.until, s.next = pinned.until, pinned.next; s.lasts() {
 			return t.missing(i, t.behind(i, f, report)), nil
 		}
 	}
-	if len(sick) > 0 {
-		return lagOf(barred, i.target.spec, f, "has unhealthy machines on it (%s)", sample(sick)), nil
+	health, soak := healthLag(i.target.spec, f, report, false), t.soaked(i, f, s)
+	if health.severity() > soak.severity() {
+		return health, nil
 	}
-	return t.soaked(i, f, s), nil
+	return soak, nil
 }
 
 // judgeReplica is for a target with no machines. Behind a gate the bytes may come long before the pin, so there the pin counts.

@@ -45,7 +45,7 @@ type Publication struct {
 // that is taken, and checks all it can before it moves a byte. It does not write the manifest at path.
 func Publish(ctx context.Context, path string, r Build, o Options) (*Publication, error) {
 	p := &Publication{path: path, build: r, Options: o.withDefaults()}
-	p.Options.Filter.Channels, p.Options.Reason = []string{r.Channel}, "published"
+	p.Options.channel, p.Options.Reason = r.Channel, "published"
 	if err := errors.Join(p.takeSource(), p.edit()); err != nil {
 		return nil, err
 	}
@@ -54,11 +54,15 @@ func Publish(ctx context.Context, path string, r Build, o Options) (*Publication
 		return nil, err
 	}
 	if p.Pinned {
-		if err := checkPromotion(ctx, m, p.Options, r.Channel, r.Image, r.Version); err != nil {
+		warning, err := passGate(ctx, m, p.Options, channelPin{r.Channel, r.Image, r.Version})
+		if err != nil {
 			if from := m.Channels[r.Channel].PromoteFrom; from != "" && ctx.Err() == nil {
 				err = fmt.Errorf("%w. Publish to channel %s, then use `imgsync promote`", err, from)
 			}
 			return nil, err
+		}
+		if warning != "" && !r.Sync { // The plan of a sync tells it too.
+			p.warn(warning)
 		}
 	}
 	if err := p.learnContent(ctx, m); err != nil {

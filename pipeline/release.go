@@ -2,11 +2,14 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/imgsync/imgsync/internal/azure"
 	"github.com/imgsync/imgsync/manifests"
 	"github.com/imgsync/imgsync/rollout"
 )
@@ -100,9 +103,14 @@ type channelPast struct {
 	channel string
 	pin     manifests.Version
 	targets []*past
-	// unread says why the other targets are missing.
-	unread error
+	// unread has the other targets, each with why it is missing.
+	unread []*past
 }
+
+// pastPatience bounds the wait for a channel of which no target answers.
+const pastPatience = 5 * time.Minute
+
+var errSlow = errors.New("it did not answer in time")
 
 func readChannelPast(ctx context.Context, m *manifests.Manifest, options Options, channel, image string) (*channelPast, error) {
 	c := &channelPast{image: m.Images[image], channel: channel, pin: m.Channels[channel].Pins[image].Version}
@@ -117,15 +125,20 @@ func readChannelPast(ctx context.Context, m *manifests.Manifest, options Options
 			all = append(all, &past{target: t})
 		}
 	}
-	prompt := quickest(ctx, all, fleetGraces*o.options.Grace, func(ctx context.Context, p *past) bool {
+	reading, cancel := context.WithTimeout(ctx, pastPatience)
+	defer cancel()
+	quickest(reading, all, fleetGraces*o.options.Grace, func(ctx context.Context, p *past) bool {
 		*p = *o.readPast(ctx, p.target, image)
+		if p.err != nil && ctx.Err() != nil {
+			p.err = errSlow
+		}
 		return p.err == nil
 	})
 	for _, p := range all {
-		if p.err == nil && slices.Contains(prompt, p) {
+		if p.err == nil {
 			c.targets = append(c.targets, p)
-		} else if c.unread == nil && p.err != nil {
-			c.unread = fmt.Errorf("target %s: %w", p.target.spec.Name, p.err)
+		} else {
+			c.unread = append(c.unread, p)
 		}
 	}
 	return c, context.Cause(ctx)
@@ -133,10 +146,28 @@ func readChannelPast(ctx context.Context, m *manifests.Manifest, options Options
 
 // blind is an error if no target could be read.
 func (c *channelPast) blind() error {
-	if len(c.targets) == 0 && c.unread != nil {
-		return fmt.Errorf("no target of channel %s can be read: %w", c.channel, c.unread)
+	if len(c.targets) == 0 && len(c.unread) > 0 {
+		return fmt.Errorf("no target of channel %s can be read: %w", c.channel, c.unreadErr())
 	}
 	return nil
+}
+
+// unreadErr has a line for each target that could not be read. It is nil if all were.
+func (c *channelPast) unreadErr() error {
+	var errs []error
+	for _, p := range c.unread {
+		errs = append(errs, fmt.Errorf("target %s could not be read: %w", p.target.spec.Name, p.err))
+	}
+	return errors.Join(errs...)
+}
+
+// unreadNotes is unreadErr for the summary of a decision.
+func (c *channelPast) unreadNotes() (notes []string) {
+	for _, p := range c.unread {
+		notes = append(notes, fmt.Sprintf("warning: target %s could not be read, so its record had no part in this: %s",
+			p.target.spec.Name, azure.Redact(p.err.Error())))
+	}
+	return notes
 }
 
 // newest is the highest version that a target has accepted, or been promoted to.

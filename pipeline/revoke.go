@@ -47,7 +47,9 @@ func Revoke(ctx context.Context, e *manifests.Editor, options Options, image, ve
 			return nil, err
 		}
 		to, told := c.refuge(v)
-		if decision.Summary = append(decision.Summary, told); to != v {
+		decision.Summary = append(decision.Summary, told)
+		decision.Summary = append(decision.Summary, c.unreadNotes()...)
+		if to != v {
 			if err := e.SetPin(channel, image, to); err != nil {
 				return nil, err
 			}
@@ -58,8 +60,8 @@ func Revoke(ctx context.Context, e *manifests.Editor, options Options, image, ve
 
 // refuge is where a channel goes from a revoked pin, and a sentence about it. With nowhere to go it stays.
 func (c *channelPast) refuge(revoked manifests.Version) (manifests.Version, string) {
-	if err := c.blind(); err != nil {
-		return revoked, fmt.Sprintf("Channel %s keeps its pin until you run this again, since %v.", c.channel, err)
+	if c.blind() != nil {
+		return revoked, fmt.Sprintf("Channel %s keeps its pin until you run this again, since no target of it can be read.", c.channel)
 	}
 	if v, found := c.ranBefore(revoked); found {
 		return v, pinSummary(c.channel, c.image.Name, revoked, v)

@@ -49,11 +49,13 @@ func Rollback(ctx context.Context, e *manifests.Editor, options Options, image, 
 	default:
 		var found bool
 		if v, found = c.ranBefore(from); !found {
-			return nil, fmt.Errorf("channel %s has no record of a good version of %s before %s that is still in the manifest: name one with --to VERSION", channel, image, from)
+			err := fmt.Errorf("channel %s has no record of a good version of %s before %s that is still in the manifest: name one with --to VERSION", channel, image, from)
+			return nil, errors.Join(err, c.unreadErr())
 		}
 	}
 	if v.Compare(from) >= 0 {
-		return nil, fmt.Errorf("channel %s is on %s %s, so %s is no step back: name a lower version, or go forward with `imgsync promote`", channel, image, from, v)
+		err := fmt.Errorf("channel %s is on %s %s, so %s is no step back: name a lower version, or go forward with `imgsync promote`", channel, image, from, v)
+		return nil, errors.Join(err, c.unreadErr())
 	}
 	if err := c.refuse(v, options.ClearHold, false); err != nil {
 		return nil, err
@@ -64,6 +66,7 @@ func Rollback(ctx context.Context, e *manifests.Editor, options Options, image, 
 	if note != "" {
 		decision.Summary = append(decision.Summary, note)
 	}
+	decision.Summary = append(decision.Summary, c.unreadNotes()...)
 	return decision, e.SetPin(channel, image, v)
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/imgsync/imgsync/manifests"
+	"github.com/imgsync/imgsync/rollout"
 )
 
 // earlierWaves are the targets that must complete a version before those of a wave begin it.
@@ -14,68 +15,89 @@ func earlierWaves(m *manifests.Manifest, r channelPin, wave int) []*manifests.Ta
 	})
 }
 
-type fleetVersion struct {
-	fleet   *manifests.Fleet
-	version manifests.Version
-}
-
-// waves finds the fleets of earlier waves that have not completed the version. Those in observed are not read again.
-func (w *witness) waves(ctx context.Context, r channelPin, wave int, observed map[*manifests.Fleet]*fleet) barrier {
-	return w.ask(question{pin: r, topic: "waves", wave: wave}, func() (found barrier) {
-		unknown := func(t *manifests.Target) []*manifests.Fleet {
-			return slices.DeleteFunc(fleetsOf(t, r.image), func(f *manifests.Fleet) bool {
-				_, finished := w.finished.Load(fleetVersion{f, r.version})
-				return finished || observed[f] != nil
-			})
-		}
-		targets := earlierWaves(w.manifest, r, wave)
-		for _, t := range targets {
-			for _, spec := range fleetsOf(t, r.image) {
-				switch f := observed[spec]; {
-				case f == nil:
-				case f.err != nil:
-					found = append(found, unread(t, stalled, f.err)...)
-				case f.report.Failure != "" && !w.options.ClearHold:
-					found = append(found, heldIn(t, spec, f.report.Failure)...)
-				case f.report.HasWork() && !f.order.mending:
-					found = append(found, w.behind(f.image, spec, f.report)...)
-				default:
-					w.finished.Store(fleetVersion{spec, r.version}, true)
+// waves finds the fleets of earlier waves that have not completed the version, or are not healthy on it now.
+// Those in observed are read again only for their health.
+func (w *witness) waves(ctx context.Context, r channelPin, wave int, observed map[*manifests.Fleet]*fleet) ruling {
+	return w.ask(question{pin: r, topic: "waves", wave: wave}, func() ruling {
+		var found barrier
+		var targets []*manifests.Target
+		toRead := map[*manifests.Target][]*manifests.Fleet{}
+		for _, t := range earlierWaves(w.manifest, r, wave) {
+			for _, f := range fleetsOf(t, r.image) {
+				known := w.observedLag(observed[f])
+				found = append(found, known...)
+				if len(known) == 0 {
+					toRead[t] = append(toRead[t], f)
 				}
 			}
+			if len(toRead[t]) > 0 {
+				targets = append(targets, t)
+			}
 		}
-		targets = slices.DeleteFunc(targets, func(t *manifests.Target) bool { return len(unknown(t)) == 0 })
-		return append(found, w.survey(ctx, r, targets, stalled, func(ctx context.Context, i *image) (found barrier, _ error) {
-			for _, f := range unknown(i.target.spec) {
-				b, err := w.progress(ctx, i, f)
-				if found = append(found, b...); err != nil {
-					return found, err
-				} else if len(b) == 0 {
-					w.finished.Store(fleetVersion{f, r.version}, true)
+		var seen sightings
+		found = append(found, w.survey(ctx, r, targets, stalled, func(ctx context.Context, i *image) (barrier, error) {
+			var lags barrier
+			for _, f := range toRead[i.target.spec] {
+				b, err := w.progress(ctx, i, f, &seen)
+				lags = append(lags, b...)
+				if err != nil {
+					return lags, err
 				}
 			}
-			return found, nil
-		})...).within("wave %d waits for the earlier ones to run %s: ", wave, r)
+			return lags, nil
+		})...)
+		var warning string
+		if len(found) == 0 && len(targets) > 0 && !seen.running.Load() {
+			if seen.off.Load() {
+				found = barrier{{severity: stalled, why: "all their machines on it are switched off, so none can be checked: start one"}}
+			} else if !seen.booted.Load() {
+				warning = "no machine of an earlier wave has booted it, since those fleets are empty"
+			}
+		}
+		return ruling{found.within("wave %d waits for the earlier ones to run %s: ", wave, r), warning}
 	})
 }
 
-// progress is empty for a fleet that has completed the version, or that has no machine on another.
-func (w *witness) progress(ctx context.Context, i *image, f *manifests.Fleet) (barrier, error) {
+// observedLag is what the run's own look at a fleet already puts in the way of later waves. f may be nil.
+func (w *witness) observedLag(f *fleet) barrier {
+	switch {
+	case f == nil:
+		return nil
+	case f.err != nil:
+		return unread(f.target.spec, stalled, f.err)
+	case f.report.Failure != "" && !w.options.ClearHold:
+		return heldIn(f.target.spec, f.spec, f.report.Failure)
+	case f.report.HasWork() && !f.order.mending:
+		return w.behind(f.image, f.spec, f.report)
+	}
+	return nil
+}
+
+// progress is empty for a fleet that has completed the version, or has no machine on another, and is healthy now.
+func (w *witness) progress(ctx context.Context, i *image, f *manifests.Fleet, seen *sightings) (barrier, error) {
 	record, held, err := w.record(ctx, i, f)
-	switch s := lastStay(movesOf(record, i.spec.Name), i.version.Version, 0); {
-	case held != nil && w.options.ClearHold: // Its own shard may be about to try it again.
+	if held != nil && w.options.ClearHold {
+		// Its own shard may be about to try it again.
 		held[0].severity, held[0].busy = lagging, record.Locked
-		return held, nil
-	case held != nil || err != nil:
+	}
+	if held != nil || err != nil {
 		return held, err
-	case s.began() && !s.rolledBackFrom(i.version.Version):
-		return nil, nil
-	case record.Locked:
+	}
+	s := lastStay(movesOf(record, i.spec.Name), i.version.Version, 0)
+	completed := s.began() && !s.rolledBackFrom(i.version.Version)
+	if !completed && record.Locked {
 		return w.behind(i, f, nil), nil
 	}
-	report, err := w.machines(ctx, i, f, false)
-	if err != nil || !report.HasWork() && report.Failure == "" {
+	report, err := w.machines(ctx, i, f, rollout.ObserveOptions{Health: true})
+	if err != nil {
 		return nil, err
 	}
-	return w.behind(i, f, report), nil
+	seen.addRecord(record, i)
+	seen.addMachines(report)
+	unfinished := !completed && (report.HasWork() || report.Failure != "")
+	movedOffIt := s.lasts() && len(report.Machines) > 0 && report.Outdated() == len(report.Machines)
+	if unfinished || movedOffIt {
+		return w.behind(i, f, report), nil
+	}
+	return healthLag(i.target.spec, f, report, false), nil
 }

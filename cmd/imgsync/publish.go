@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -83,12 +84,19 @@ func publishEdit(p *pipeline.Publication, r pipeline.Build) edit {
 	if p.Pinned {
 		say("becomes the pin of channel %s.", r.Channel)
 	}
-	if r.Channel != "" {
+	if r.Channel != "" && !hasTargets(p, r.Channel) {
+		say("reaches no machine yet, since channel %s has no targets.", r.Channel)
+	} else if r.Channel != "" {
 		e.next = fmt.Sprintf("Roll it out with `imgsync sync --channel %s`.", r.Channel)
 	} else if p.Added {
 		e.next = fmt.Sprintf("Pin it with `imgsync promote %s %s --to CHANNEL`.", r.Image, r.Version)
 	}
 	return e
+}
+
+func hasTargets(p *pipeline.Publication, channel string) bool {
+	m, err := p.Manifest()
+	return err != nil || slices.ContainsFunc(m.Targets, func(t *manifests.Target) bool { return t.Channel == channel })
 }
 
 // nearby spells a file below the working folder as the user would.
