@@ -116,20 +116,28 @@ func (c *sharedCredential) GetToken(ctx context.Context, o policy.TokenRequestOp
 		fresh, err := c.inner.GetToken(ctx, o)
 		if err == nil {
 			c.tokens.Store(key, fresh)
+		} else if ctx.Err() != nil {
+			err = fmt.Errorf("%w: %w", errSignInSilent, err)
 		}
 		return fresh, err
 	})
+	var result singleflight.Result
 	select {
 	case <-ctx.Done():
 		return azcore.AccessToken{}, context.Cause(ctx)
-	case result := <-renewal:
-		if result.Err == nil {
-			token, _ = result.Val.(azcore.AccessToken)
-		} else if time.Until(token.ExpiresOn) < time.Minute {
-			return azcore.AccessToken{}, signInError{result.Err}
-		}
-		return token, nil
+	case result = <-renewal:
+	case <-time.After(signInPatience):
+		// A credential may overrun its deadline, as when it waits for a lock or for another program.
+		result.Err = errSignInSilent
 	}
+	if result.Err == nil {
+		token, _ = result.Val.(azcore.AccessToken)
+	} else if time.Until(token.ExpiresOn) < time.Minute {
+		return azcore.AccessToken{}, signInError{result.Err}
+	}
+	return token, nil
 }
+
+var errSignInSilent = fmt.Errorf("waited %s for a token", signInPatience)
 
 const signInPatience = 2 * time.Minute

@@ -27,6 +27,8 @@ type Error struct {
 
 	codes []string
 	cause error
+	// advice takes the place of the code's usual remedy.
+	advice string
 }
 
 func (e *Error) Error() string {

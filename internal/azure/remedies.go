@@ -33,7 +33,7 @@ var remedies = map[string]string{
 	"NicReservedForAnotherVm":            "Azure holds the NIC for three minutes; run again after that",
 	"AuthorizationPermissionMismatch":    "grant Storage Blob Data Contributor or listKeys on the account, or use a SAS with more rights",
 	"AuthorizationFailure":               "let this machine through the account's firewall, and check that a SAS has not expired",
-	"AuthenticationFailed":               "check the key or SAS, its expiry, and this machine's clock",
+	"AuthenticationFailed":               "check the key or SAS, its expiry, that the key behind it was not rotated, and this machine's clock",
 	"KeyBasedAuthenticationNotPermitted": "the account refuses keys; remove `key` and `sas` and grant Storage Blob Data Contributor",
 	"BlobTypeNotSupported":               "use a general-purpose or premium page blob account without a hierarchical namespace",
 	"BlobImmutableDueToPolicy":           "use a container without a retention policy or legal hold",
@@ -41,6 +41,8 @@ var remedies = map[string]string{
 
 func (e *Error) remedy() string {
 	switch {
+	case e.advice != "":
+		return e.advice
 	case remedies[e.Code] != "":
 		return remedies[e.Code]
 	case e.Code == "OperationNotAllowed" && strings.Contains(strings.ToLower(e.Message), "quota"):

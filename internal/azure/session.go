@@ -111,7 +111,7 @@ func (s *Session) RetryDelay() time.Duration {
 func (s *Session) clientOptions(l Login) policy.ClientOptions {
 	return policy.ClientOptions{
 		Cloud:                           s.cloud(l).configuration(),
-		Transport:                       s.client,
+		Transport:                       silenceNamer{s.client},
 		InsecureAllowCredentialWithHTTP: s.local,
 		Telemetry:                       policy.TelemetryOptions{ApplicationID: "imgsync"},
 		PerRetryPolicies:                []policy.Policy{fencePolicy{}},

@@ -2,6 +2,7 @@ package azure
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"sync"
@@ -62,8 +63,11 @@ func (t *throttle) Do(req *policy.Request) (*http.Response, error) {
 		}
 		t.note(b, resp)
 		wait := max(RetryAfter(resp), backoff)
-		if resp.StatusCode != http.StatusTooManyRequests || time.Now().Add(wait).After(giveUp) {
+		if resp.StatusCode != http.StatusTooManyRequests {
 			return resp, nil
+		}
+		if time.Now().Add(wait).After(giveUp) {
+			return nil, endlessThrottle(resp)
 		}
 		runtime.Drain(resp)
 		if tell, ok := ctx.Value(throttledKey{}).(func(time.Duration)); ok {
@@ -73,6 +77,14 @@ func (t *throttle) Do(req *policy.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
+}
+
+func endlessThrottle(resp *http.Response) error {
+	defer runtime.Drain(resp)
+	refusal, _ := asError(runtime.NewResponseError(resp))
+	refusal.advice = fmt.Sprintf("Azure is busy, and its throttle outlasts the %s that imgsync waits; run again later",
+		throttlePatience)
+	return refusal
 }
 
 type throttledKey struct{}
