@@ -22,6 +22,8 @@ type AccountRef struct {
 	ID       ID
 	Endpoint string
 	Key, SAS string
+	// KeyVariable names where Key came from, for the error when it is refused.
+	KeyVariable string
 }
 
 // Account is an open storage account. It is safe for concurrent use.
@@ -42,10 +44,8 @@ type Account struct {
 	Overload Backoff
 
 	session *Session
-	key     *service.SharedKeyCredential
+	key     *accountKey // nil where a SAS or the sign-in is used
 	sas     string
-	// hubKey is the key of an account on an Azure Stack Hub.
-	hubKey string
 
 	mu              sync.Mutex
 	delegation      *service.UserDelegationCredential
@@ -57,15 +57,16 @@ type Account struct {
 // rights on blobs.
 func (s *Session) OpenAccount(ctx context.Context, ref AccountRef) (*Account, error) {
 	a := &Account{session: s, Cloud: ref.Login.Cloud, Endpoint: ref.Endpoint, sas: strings.TrimPrefix(strings.TrimSpace(ref.SAS), "?")}
-	key := strings.TrimSpace(ref.Key)
+	key := &accountKey{text: strings.TrimSpace(ref.Key), variable: ref.KeyVariable}
 	if ref.ID != "" {
 		sub, err := s.Subscription(ref.Login, ref.ID.Subscription())
 		if err != nil {
 			return nil, err
 		}
 		keysWork, err := a.describe(ctx, sub, ref.ID)
-		if err == nil && keysWork && key == "" && a.sas == "" {
-			key, err = listKey(ctx, sub, ref.ID)
+		if err == nil && keysWork && key.text == "" && a.sas == "" {
+			key.list = func(ctx context.Context) (string, error) { return listKey(ctx, sub, ref.ID) }
+			key.text, err = key.list(ctx)
 		}
 		if err != nil {
 			return nil, err
@@ -110,20 +111,20 @@ func listKey(ctx context.Context, sub *Subscription, id ID) (string, error) {
 	return Value(Value(reply.Keys[0]).Value), nil
 }
 
-func (a *Account) connect(l Login, endpoint *url.URL, key string) (err error) {
+func (a *Account) connect(l Login, endpoint *url.URL, key *accountKey) (err error) {
 	s := a.session
 	options := &service.ClientOptions{ClientOptions: s.clientOptions(l)}
-	if options.PerCallPolicies = l.Cloud.BlobPolicies(); l.Cloud.hub {
-		a.hubKey = key
-	}
+	options.PerCallPolicies = l.Cloud.BlobPolicies()
 	switch {
 	case a.sas != "":
 		a.Service, err = service.NewClientWithNoCredential(a.Endpoint+"/?"+a.sas, options)
-	case key != "":
-		if a.key, err = service.NewSharedKeyCredential(a.Name, key); err != nil {
+	case key.text != "":
+		if key.credential, err = service.NewSharedKeyCredential(a.Name, key.text); err != nil {
 			return fmt.Errorf("the key of storage account %s is not base64: copy it again from the account's access keys", a.Name)
 		}
-		a.Service, err = service.NewClientWithSharedKeyCredential(a.Endpoint+"/", a.key, options)
+		a.key = key
+		options.PerCallPolicies = append(options.PerCallPolicies, key)
+		a.Service, err = service.NewClientWithSharedKeyCredential(a.Endpoint+"/", key.credential, options)
 	case l.Cloud.hub && a.ID != "":
 		return fmt.Errorf("the keys of storage account %s cannot be listed, and storage on Azure Stack Hub takes no sign-in: "+
 			"grant the identity listKeys on the account and remove any ReadOnly lock, or give the target a `key` or `sas`", a.Name)

@@ -18,15 +18,57 @@ import (
 // ReadURL is an address from which another account can read the blob for at
 // least ttl. It holds a signature, so it must never be shown or stored.
 func (a *Account) ReadURL(ctx context.Context, container, name string, ttl time.Duration) (string, error) {
+	return a.readURLUntil(ctx, container, name, time.Now().UTC().Add(ttl+clockSkew))
+}
+
+// keyRecheck is how long a key that was found current is trusted when another account's copy is refused.
+// A firewall refuses every copy in the same words, and each must not cost a request for the keys.
+const keyRecheck = time.Minute
+
+// RenewReadURL takes an address from ReadURL that was refused. If the key that signed it has been rotated,
+// it returns one that the new key has signed, and otherwise "".
+func (a *Account) RenewReadURL(ctx context.Context, refused string) string {
+	if a.key == nil || a.key.list == nil {
+		return ""
+	}
+	used := a.key.current()
+	renewed := a.signAgain(ctx, refused)
+	if renewed == refused && !a.key.confirmedWithin(keyRecheck) {
+		if err := a.key.replace(ctx, used); err != nil {
+			return "" // The caller reports the refusal that it has.
+		}
+		renewed = a.signAgain(ctx, refused)
+	}
+	if renewed == refused {
+		return ""
+	}
+	return renewed
+}
+
+// signAgain keeps the address's expiry, so that only another key gives another result.
+func (a *Account) signAgain(ctx context.Context, address string) string {
+	parts, err := sas.ParseURL(address)
+	if err != nil {
+		return ""
+	}
+	path, err := ParseBlobURL(address)
+	if err != nil {
+		return ""
+	}
+	signed, _ := a.readURLUntil(ctx, path.Container, path.Name, parts.SAS.ExpiryTime()) // It is "" after an error.
+	return signed
+}
+
+func (a *Account) readURLUntil(ctx context.Context, container, name string, expiry time.Time) (string, error) {
 	address := a.BlobURL(container, name)
 	if a.sas != "" {
 		return address + "?" + a.sas, nil
 	}
 	if a.Cloud.hub {
-		return a.signForHub(container, name, time.Now().Add(ttl+clockSkew))
+		return a.signForHub(container, name, expiry)
 	}
 	values := sas.BlobSignatureValues{
-		ExpiryTime:    time.Now().UTC().Add(ttl + clockSkew),
+		ExpiryTime:    expiry,
 		Permissions:   (&sas.BlobPermissions{Read: true}).String(),
 		ContainerName: container,
 		BlobName:      name,
@@ -35,7 +77,7 @@ func (a *Account) ReadURL(ctx context.Context, container, name string, ttl time.
 	var err error
 	if a.key != nil {
 		values.Version = blobVersion
-		query, err = values.SignWithSharedKey(a.key)
+		query, err = values.SignWithSharedKey(a.key.credential)
 	} else if delegation, keyErr := a.delegationKey(ctx, values.ExpiryTime); keyErr != nil {
 		err = keyErr
 	} else {
@@ -77,7 +119,10 @@ func (a *Account) delegationKey(ctx context.Context, until time.Time) (*service.
 // signForHub makes a read SAS. The SDK signs only the layout of 2020-12-06 on,
 // which has one more line, whatever version it is told.
 func (a *Account) signForHub(container, name string, expiry time.Time) (string, error) {
-	key, err := base64.StdEncoding.DecodeString(a.hubKey)
+	if a.key == nil {
+		return "", ErrCannotSign
+	}
+	key, err := base64.StdEncoding.DecodeString(a.key.current())
 	if err != nil || len(key) == 0 {
 		return "", ErrCannotSign
 	}
