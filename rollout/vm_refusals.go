@@ -1,14 +1,12 @@
 package rollout
 
 import (
-	"encoding/base64"
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/secrets"
 )
 
 // checkImage finds why a VM could not boot from the image.
@@ -108,7 +106,8 @@ func checkAddresses(c candidate, problems *findings) {
 func (d *vmDriver) checkCloneable(c candidate, b budget, problems *findings) {
 	vm, policy := &c.vm.view, d.fleet.Policy
 	if field := signedField(c.vm); field != "" {
-		problems.add(c.machine, "has a SAS or storage key in %s, and the journal that stores its model may hold no secret; "+
+		problems.add(c.machine, "has a password, token, private key, SAS or storage key in %s, "+
+			"and the journal that stores its model may hold no secret; "+
 			"move it to protected settings or custom data, or use a managed identity", field)
 	}
 	if len(vm.Properties.StorageProfile.DataDisks) > 0 && b.surge > 0 && policy.SurgeDataDisks == "" {
@@ -135,34 +134,19 @@ func (c candidate) encrypted() bool {
 		slices.ContainsFunc(c.vm.view.Resources, func(e whole[extensionView]) bool { return e.view.encryptsDisks() })
 }
 
-var storageSecret = regexp.MustCompile(`(?i)\b(sig|accountkey)(=|%3D)[^&\s"']`)
+// pathInstanceView is where a VM or an extension reports on itself. No rebuild needs that.
+const pathInstanceView = "properties.instanceView"
 
-// signedField names a part of the model that holds a SAS or a storage key, or is "".
+// signedField names a part of the model that a rebuild needs and that holds a secret, or is "".
 func signedField(vm *whole[vmView]) string {
 	for _, e := range vm.view.Resources {
-		if pathToSecret(gjson.ParseBytes(e.raw)) != "" {
-			return "the settings of extension " + e.view.name()
+		if path, found := secrets.InJSON(e.raw.without(pathInstanceView)); found {
+			return fmt.Sprintf("the settings of extension %s (%s)", e.view.name(), strings.TrimPrefix(path, "properties."))
 		}
 	}
-	if text, _ := base64.StdEncoding.DecodeString(vm.view.Properties.UserData); storageSecret.Match(text) {
+	path, _ := secrets.InJSON(vm.raw.without("resources", pathInstanceView))
+	if path == "properties.userData" {
 		return "its user data"
 	}
-	return strings.Trim(pathToSecret(gjson.ParseBytes(vm.raw)), ".")
-}
-
-// pathToSecret looks at decoded strings, since JSON may spell a query's & as an escape.
-func pathToSecret(value gjson.Result) (path string) {
-	if !value.IsObject() && !value.IsArray() {
-		if storageSecret.MatchString(value.Str) {
-			return "."
-		}
-		return ""
-	}
-	value.ForEach(func(key, child gjson.Result) bool {
-		if below := pathToSecret(child); below != "" {
-			path = "." + key.String() + below
-		}
-		return path == ""
-	})
 	return path
 }
