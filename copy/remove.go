@@ -17,6 +17,9 @@ var ErrChanged = errors.New("it has changed since it was listed")
 // Remove undoes a copy step by step, last step first, under the replica's lease.
 // unregister comes before them all. Wherever it is cut short, what is left is a
 // state that a copy passes through too. It gives ErrChanged for a stale s.
+//
+// If unregister fails, a delete that it sent may still be on its way. The lease
+// is then left to run out, as after a kill, so that nobody takes the version for safe.
 func Remove(ctx context.Context, s Stored, unregister func(context.Context) error) error {
 	// An index of a later format is refused before anything is undone.
 	index, err := inspectIndex(ctx, s.Replica)
@@ -27,13 +30,20 @@ func Remove(ctx context.Context, s Stored, unregister func(context.Context) erro
 		return removeRemains(ctx, s.Replica, index, unregister)
 	}
 	client := s.Account.Blob(s.Container, s.Name())
-	held, l, err := azure.AcquireLease(ctx, client)
+	renewing, stopRenewing := context.WithCancel(ctx)
+	defer stopRenewing()
+	held, l, err := azure.AcquireLease(renewing, client)
 	if azure.IsNotFound(err) {
 		return ErrChanged
 	} else if err != nil {
 		return err
 	}
-	defer l.Release(ctx)
+	deleteInDoubt := false
+	defer func() {
+		if !deleteInDoubt {
+			l.Release(ctx)
+		}
+	}()
 	now, err := inspect(held, s.Replica)
 	if err != nil {
 		return err
@@ -43,6 +53,7 @@ func Remove(ctx context.Context, s Stored, unregister func(context.Context) erro
 		return ErrChanged
 	}
 	if err := unregister(held); err != nil {
+		deleteInDoubt = true
 		return err
 	}
 	if now.State == Ready {

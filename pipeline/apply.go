@@ -54,7 +54,10 @@ func (a *applier) start(ctx context.Context) {
 		})
 	}
 	for i := range a.placed {
-		a.work.Go(func() { a.conclude(ctx, i) })
+		a.work.Go(func() {
+			a.conclude(ctx, i)
+			a.secureGatedPin(ctx, i)
+		})
 	}
 	a.work.Go(func() { a.placeAll(ctx) })
 }
@@ -130,6 +133,7 @@ func (a *applier) copyVersion(ctx context.Context, v *version) {
 	}
 	a.copying <- struct{}{}
 	defer func() { <-a.copying }()
+	defer a.markExport(ctx, v)()
 	result := v.prepared.Run(ctx, func(n int, err error) {
 		if n >= len(v.images) {
 			return // It only feeds the others.
@@ -183,7 +187,11 @@ func (a *applier) place(ctx context.Context, i *image, copyErr error) {
 		}
 	}
 	if a.acceptsOnArrival(i) {
-		if err := i.accept(ctx, a.options); err != nil {
+		err := i.accept(ctx, a.options)
+		if err == nil {
+			err = a.secure(ctx, i, "")
+		}
+		if err != nil {
 			a.failStep(ctx, "accept", i, err)
 			return
 		}

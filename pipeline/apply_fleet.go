@@ -57,6 +57,9 @@ func (a *applier) roll(ctx context.Context, f *fleet, turn *turn, imageErr error
 	if refusal == nil {
 		refusal = a.holdLeftVersion(ctx, f)
 	}
+	if refusal == nil {
+		refusal = a.secure(ctx, f.image, f.region)
+	}
 	err := refusal
 	if refusal == nil {
 		err = a.rollFleet(ctx, f, a.placed[f.image].image.goal(), turn.gate)

@@ -39,9 +39,9 @@ func EmptyCollected() *Collected {
 	return &Collected{Result: Result{Targets: []TargetResult{}}, Planned: []Item{}, Deleted: []Item{}, Kept: []Item{}}
 }
 
-// GC deletes the old versions, partial copies and replaced OS disks that nothing needs. approve
-// sees the plan, if it deletes anything, and returns why it must not be carried
-// out. The error is that one, or for a bad filter or an early end of ctx.
+// GC deletes the old versions, partial copies, replaced OS disks and temporary exports that
+// nothing needs. approve sees the plan, if it deletes anything, and returns why it must not be
+// carried out. The error is that one, or for a bad filter or an early end of ctx.
 func GC(ctx context.Context, m *manifests.Manifest, options Options, gc GCOptions, approve func(*Collected) error) (*Collected, error) {
 	o, err := choose(m, options)
 	if err != nil {
@@ -53,6 +53,7 @@ func GC(ctx context.Context, m *manifests.Manifest, options Options, gc GCOption
 		sweeps[n] = &sweep{t: t}
 	}
 	each(sweeps, parallelTargets, func(w *sweep) { w.surveyForGC(ctx, s) })
+	s.addExports(ctx, sweeps)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}

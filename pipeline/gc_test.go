@@ -186,7 +186,7 @@ func TestGCKeepsWhatOtherChannelsStillNeed(t *testing.T) {
 		want []int
 	}{
 		{"nothing, since t1 has its own", func(*attic) {}, []int{4, 5}},
-		{"the store", func(a *attic) { a.set("t0", "store") }, []int{1, 2, 4, 5}},
+		{"the store", func(a *attic) { a.set("t0", "store") }, []int{1, 2, 3, 4, 5}},
 		{"a source", func(a *attic) {
 			a.set(a.accounts[0].URL("system", "web/1.0.1.vhd"), "images", "web", "versions", "1.0.1", "source")
 		}, []int{1, 4, 5}},
@@ -384,9 +384,11 @@ func TestGCLeavesTheStoreWhatANewTargetAndARollbackNeed(t *testing.T) {
 		}
 		publish(7) // No channel pins it yet.
 		a.gc()
-		if replicas, _, _ := a.holdings(0); !slices.Equal(replicas, []int{2, 3, 5, 6, 7}) {
+		if replicas, _, _ := a.holdings(0); !slices.Equal(replicas, []int{2, 3, 4, 5, 6, 7}) {
 			a.Errorf("the store has %v", replicas)
 		}
+		a.pin("late", 4) // The lagging channel can still take it, though its file is gone.
+		a.sync()
 		a.addTarget("new")
 		for _, n := range []int{2, 7} {
 			a.pin("new", n)

@@ -15,15 +15,17 @@ import (
 	"github.com/imgsync/imgsync/rollout"
 )
 
-// Item is a version in one target, or with Fleet a replaced OS disk, and why it goes or stays.
+// Item is a version in one target, a replaced OS disk (with Fleet) or a temporary export, and why it goes or stays.
 type Item struct {
 	Target  string `json:"target"`
 	Fleet   string `json:"fleet"`
 	Image   string `json:"image"`
 	Version string `json:"version"`
-	// Resource is the replica's URL, or the disk's id or URL.
+	// Resource is the replica's URL, or the id or URL of the disk or export.
 	Resource string `json:"resource"`
 	Reason   string `json:"reason"`
+	// Temporary marks what a killed run made to read the version's source. Target then only lends its login.
+	Temporary bool `json:"temporary,omitempty"`
 }
 
 // item is an Item on its way to a verdict. It goes unless something keeps it.
@@ -38,9 +40,17 @@ type item struct {
 	version       manifests.Version
 	stored        copy.Stored
 	registrations []register.Registration
+	// unregistered means that it lacks the finished registration which the target's machines boot from.
+	unregistered bool
+	// deleting means that this cleanup holds its lease, and may have deleted its registration already.
+	deleting bool
 }
 
 func (i *item) key() string { return strings.ToLower(i.Resource) }
+
+func (i *item) registrationFailed() bool {
+	return i.unregistered && slices.ContainsFunc(i.registrations, func(r register.Registration) bool { return r.State == register.Failed })
+}
 
 // keep lets the first reason stand.
 func (i *item) keep(reason string) {
@@ -143,6 +153,20 @@ func (k *keeper) pinned(t *manifests.Target, image string) map[manifests.Version
 	return why
 }
 
+// laggingChannel names a channel that could still be promoted to the version, or is "".
+func (k *keeper) laggingChannel(image string, v manifests.Version) string {
+	declared := k.m.Images[image].Versions[v]
+	if declared == nil || declared.Revoked != "" {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(k.m.Channels)) {
+		if pin, ok := k.m.Channels[name].Pins[image]; ok && pin.Version.Compare(v) < 0 {
+			return name
+		}
+	}
+	return ""
+}
+
 // pinningChannel is "" where none pins the version.
 func (k *keeper) pinningChannel(image string, v manifests.Version) string {
 	for _, name := range slices.Sorted(maps.Keys(k.m.Channels)) {
@@ -170,6 +194,14 @@ type outlook struct {
 	ahead map[string]manifests.Version
 	// failed has the versions that its fleets hold or gave up, as IMAGE/VERSION.
 	failed []string
+	// held has those that they still hold.
+	held []rollout.HeldVersion
+}
+
+// holds reports whether a failed gate or a rollback keeps the target off the version.
+func (o outlook) holds(image string, v manifests.Version) bool {
+	_, left := o.pins.rolledBack(image, v)
+	return left || slices.ContainsFunc(o.held, func(h rollout.HeldVersion) bool { return h.Image == image && h.Version == v.String() })
 }
 
 func (k *keeper) revoked(o outlook, image string, v manifests.Version) bool {
@@ -180,6 +212,9 @@ func (k *keeper) revoked(o outlook, image string, v manifests.Version) bool {
 // acceptance says why a target needs v, or is "". A rollback passes over the versions
 // that failed or were left, so all are kept back to the first sound one.
 func (k *keeper) acceptance(target string, o outlook, image string, v manifests.Version) string {
+	if promoted := o.pins.record(image).promoted(); !promoted.Time.IsZero() && promoted.Version == v {
+		return "promoted in " + target
+	}
 	changes := o.pins.record(image).Changes
 	if next, ok := o.ahead[image]; ok {
 		changes = append(slices.Clone(changes), pinChange{Version: next})
@@ -206,9 +241,9 @@ func (k *keeper) acceptance(target string, o outlook, image string, v manifests.
 	return ""
 }
 
-// versionItems lists what t has of the manifest's images, newest first, and keeps what the rules keep.
+// versionItems lists what t has of the manifest's images, newest first.
 // An image that the manifest does not declare may be another manifest's.
-func (k *keeper) versionItems(t *target, stock []copy.Stored, registered []register.Registration, o outlook) []*item {
+func (k *keeper) versionItems(t *target, stock []copy.Stored, registered []register.Registration) []*item {
 	found := map[[2]string]*item{}
 	place := func(image, version string) *item {
 		v, err := manifests.ParseVersion(version)
@@ -234,7 +269,20 @@ func (k *keeper) versionItems(t *target, stock []copy.Stored, registered []regis
 	}
 	// What was registered from a stranger's blob is the stranger's too.
 	maps.DeleteFunc(found, func(_ [2]string, i *item) bool { return i.stored.Status.State == "" })
-	items := slices.SortedFunc(maps.Values(found), func(a, b *item) int { return cmp.Or(cmp.Compare(a.Image, b.Image), b.version.Compare(a.version)) })
+	return slices.SortedFunc(maps.Values(found), func(a, b *item) int { return cmp.Or(cmp.Compare(a.Image, b.Image), b.version.Compare(a.version)) })
+}
+
+// markUnregistered counts a registration that was made from a peer's replica too, since machines boot from that as well.
+func markUnregistered(t *target, items []*item, registered []register.Registration) {
+	for _, i := range items {
+		id := t.registry.ImageID(i.Image, i.Version)
+		finished := func(r register.Registration) bool { return r.ID.Key() == id.Key() && r.State == register.Ready }
+		i.unregistered = id != "" && !slices.ContainsFunc(registered, finished)
+	}
+}
+
+// judge keeps those of a target's versions that the rules keep, and returns them all.
+func (k *keeper) judge(t *target, items []*item, o outlook) []*item {
 	for rest := items; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && rest[n].Image == rest[0].Image {
@@ -253,9 +301,11 @@ func (k *keeper) judgeImage(t *target, items []*item, o outlook) {
 	if len(pinned) > 0 {
 		highest = slices.MaxFunc(slices.Collect(maps.Keys(pinned)), manifests.Version.Compare)
 	}
-	newer := 0
-	if v, ok := o.ahead[image]; ok && !slices.ContainsFunc(items, func(i *item) bool { return i.version == v && i.stored.Status.State == copy.Ready }) {
-		newer++
+	// These count the newer versions with a ready replica, and those of them that can boot.
+	ready, bootable := 0, 0
+	arriving, arrives := o.ahead[image]
+	if arrives && !slices.ContainsFunc(items, func(i *item) bool { return i.version == arriving && i.stored.Status.State == copy.Ready }) {
+		ready, bootable = 1, 1
 	}
 	for _, i := range items {
 		i.keep(pinned[i.version])
@@ -274,11 +324,18 @@ func (k *keeper) judgeImage(t *target, items []*item, o outlook) {
 			i.keep("a recent partial copy of a version that this manifest does not know")
 		}
 		if i.stored.Status.State == copy.Ready {
-			if newer++; newer <= k.versions {
-				i.keep(fmt.Sprintf("among the %d newest", k.versions))
+			k.keepAmongNewest(i, ready, bootable)
+			ready++
+			if arrives && i.version == arriving || k.canBoot(i, o) {
+				bootable++
 			}
 		}
-		if i.keep(i.stored.Claimed); i.stored.Leased {
+		for _, source := range k.supplies(t, i) {
+			if channel := k.laggingChannel(source.Image, source.Version); channel != "" && !k.revoked(o, source.Image, source.Version) {
+				i.keep(fmt.Sprintf("the source of %s %s, which channel %s could still be promoted to", source.Image, source.Version, channel))
+			}
+		}
+		if i.keep(i.stored.Claimed); i.stored.Leased && !i.deleting {
 			i.keep(leasedByARun)
 		}
 		for _, r := range i.registrations {
@@ -288,6 +345,24 @@ func (k *keeper) judgeImage(t *target, items []*item, o outlook) {
 			i.Reason = k.deletionReason(i)
 		}
 	}
+}
+
+// canBoot reports whether a rollout could use a version whose replica is ready.
+func (k *keeper) canBoot(i *item, o outlook) bool {
+	return !i.unregistered && !k.revoked(o, i.Image, i.version) && !o.holds(i.Image, i.version)
+}
+
+// keepAmongNewest keeps a ready replica until enough newer versions can boot. One whose registration failed has no claim.
+func (k *keeper) keepAmongNewest(i *item, newerReady, newerBootable int) {
+	if newerBootable >= k.versions || i.registrationFailed() || i.deleting && i.unregistered {
+		return
+	}
+	if newerReady < k.versions {
+		i.keep(fmt.Sprintf("among the %d newest", k.versions))
+		return
+	}
+	// The list of replicas does not show this reason, so an idle sync needs a note of it.
+	i.keepNoted(fmt.Sprintf("among the %d newest, since newer ones cannot boot", k.versions), "")
 }
 
 const leasedByARun = "another run is at work on it"
@@ -310,6 +385,9 @@ func (k *keeper) deletionReason(i *item) string {
 		why, parts = fmt.Sprintf("unused, and older than the newest %d", k.versions), append(parts, "replica")
 	case copy.Partial:
 		why, parts = "abandoned", append(parts, "partial copy")
+	}
+	if i.registrationFailed() {
+		why = "unused, and its registration failed"
 	}
 	return why + ": " + strings.Join(parts, ", ")
 }

@@ -149,3 +149,40 @@ func TestCleanupKeepsDisksWhileAJournalOfTheSubscriptionCannotBeRead(t *testing.
 		a.wantDisks(c, replaced...)
 	})
 }
+
+// The VM boots from 1.0.1 and has an ephemeral disk, so only its journal tells of that once it is deleted.
+func TestCleanupLeavesAnImageThatAnyJournalNames(t *testing.T) {
+	for _, where := range []string{"another account", "a journal that opens during the survey"} {
+		t.Run(where, func(t *testing.T) {
+			inAttic(t, func(a *attic) {
+				a.release(1, 2, 3)
+				target := a.target(0)
+				if where == "another account" {
+					target = a.addSameSubscription("prod")
+					a.sync()
+				}
+				vm := a.addAPIFleet(target, estate.ClusterSpec{EditVM: func(_ int, vm estate.Object) {
+					storage := estate.Child(vm, "properties", "storageProfile")
+					storage["imageReference"] = estate.Object{"id": versionOf(0, 1)}
+					estate.Set(storage, estate.Object{"option": "Local"}, "osDisk", "diffDiskSettings")
+					estate.Set(storage, "ReadOnly", "osDisk", "caching")
+				}})
+				if where == "another account" {
+					a.strandAPIFleet(target, vm)
+				} else {
+					a.inject(faults.Fault{Kind: faults.Throttle, RetryAfter: 30 * time.Minute,
+						Match: subscriptionOf(0) + `/providers/Microsoft.Compute/virtualMachines\?`})
+					go func() {
+						time.Sleep(time.Second)
+						a.strandAPIFleet(target, vm)
+					}()
+				}
+				got, err := a.collectAlone(a.Context(), func() {})
+				if err != nil || !got.OK || len(got.Planned) > 0 {
+					a.Errorf("got %+v, %v", got, err)
+				}
+				a.wantOnly(0, 1, 2, 3)
+			})
+		})
+	}
+}

@@ -22,17 +22,23 @@ type surveyor struct {
 	options Options
 	// opened has the targets by name, and outlives a recheck.
 	opened, facts *sync.Map
+	// leased is the URL of the replica whose lease this cleanup holds itself, or "".
+	leased string
 }
 
 func newSurveyor(k *keeper, options Options, open []*target) *surveyor {
-	s := &surveyor{k, options, new(sync.Map), new(sync.Map)}
+	s := &surveyor{keeper: k, options: options, opened: new(sync.Map), facts: new(sync.Map)}
 	for _, t := range open {
 		_, _ = once(s.opened, t.spec.Name, func() (*target, error) { return t, nil })
 	}
 	return s
 }
 
-func (s *surveyor) afresh() *surveyor { return &surveyor{s.keeper, s.options, s.opened, new(sync.Map)} }
+func (s *surveyor) afresh() *surveyor {
+	fresh := *s
+	fresh.facts = new(sync.Map)
+	return &fresh
+}
 
 // once gives every caller with the same key the first one's answer.
 func once[T any](known *sync.Map, key string, read func() (T, error)) (T, error) {
@@ -76,8 +82,9 @@ func (s *surveyor) needs(ctx context.Context, spec *manifests.Target) (needs, er
 		if n.target, err = s.target(ctx, spec); err != nil {
 			return n, err
 		}
-		if _, err = n.target.store().Read(ctx, n.target.pinsName(), &n.pins); err == nil {
-			n.Reliance, err = rollout.ReadReliance(ctx, n.target.registry.Account)
+		n.Reliance, err = rollout.ReadReliance(ctx, n.target.registry.Account)
+		if err == nil {
+			_, err = n.target.store().Read(ctx, n.target.pinsName(), &n.pins)
 		}
 		if spec.BlobEndpoint != "" && n.target.excuses(err) {
 			err = nil // It has never been able to record anything.
@@ -96,6 +103,8 @@ type survey struct {
 	t     *target
 	ahead map[string]manifests.Version
 	items []*item
+	// registered has all the registrations under the target's names, whoever made them.
+	registered []register.Registration
 	// blind has what could not be read. Whatever that might use is kept.
 	blind []error
 }
@@ -117,16 +126,40 @@ func (s *surveyor) surveyVersions(ctx context.Context, t *target, ahead map[stri
 	if err != nil {
 		return nil, err
 	}
-	v := &survey{surveyor: s, t: t, ahead: ahead, items: s.versionItems(t, stock, registered, outlook{pins: own.pins, ahead: ahead})}
+	v := &survey{surveyor: s, t: t, ahead: ahead, registered: registered, items: s.versionItems(t, stock, registered)}
+	for _, i := range v.items {
+		i.deleting = i.Resource == s.leased
+	}
+	markUnregistered(t, v.items, registered)
+	s.judge(t, v.items, outlook{pins: own.pins, ahead: ahead, held: own.Held})
 	for _, served := range s.served(t.spec) {
-		v.keepForTarget(ctx, served, registered)
+		v.keepForRecords(ctx, served)
+		v.keepForUsers(ctx, served)
 	}
 	for _, i := range going(v.items) {
 		v.keepAsSource(ctx, i)
 		v.keepLastCopy(ctx, i)
 		v.keepLocked(ctx, i)
 	}
+	v.readRecordsAgain(ctx)
 	return v.items, errors.Join(v.blind...)
+}
+
+// readRecordsAgain ends a survey. A VM that Azure's lists did not show may have been journaled and deleted
+// since the first reading. And a pin counts up to the last moment, so the pins come after all else.
+func (v *survey) readRecordsAgain(ctx context.Context) {
+	v.surveyor = v.afresh()
+	for _, served := range v.served(v.t.spec) {
+		for _, other := range v.sameSubscription(served) {
+			v.keepForOtherJournals(ctx, other)
+		}
+	}
+	for _, served := range v.served(v.t.spec) {
+		v.keepForRecords(ctx, served)
+	}
+	for _, i := range going(v.items) {
+		v.keepAsSource(ctx, i)
+	}
 }
 
 func (t *target) listStock(ctx context.Context) ([]copy.Stored, error) {
@@ -154,8 +187,8 @@ func (v *survey) outlook(n needs) outlook {
 	return o
 }
 
-// keepForTarget keeps what a target has accepted, what its rollouts rely on, and what anything in its subscription uses.
-func (v *survey) keepForTarget(ctx context.Context, spec *manifests.Target, registered []register.Registration) {
+// keepForRecords keeps what a target has accepted, and what its rollouts rely on.
+func (v *survey) keepForRecords(ctx context.Context, spec *manifests.Target) {
 	items := going(v.items)
 	if len(items) == 0 {
 		return
@@ -165,18 +198,59 @@ func (v *survey) keepForTarget(ctx context.Context, spec *manifests.Target, regi
 		v.unknown(items, spec, err)
 		return
 	}
-	names := map[string][]*item{}
 	for _, i := range items {
 		i.keepNoted(v.acceptance(spec.Name, v.outlook(n), i.Image, i.version), "")
-		for _, key := range v.t.namesOf(i, registered) {
-			names[key] = append(names[key], i)
-		}
 	}
-	for _, origin := range n.Images {
+	v.keepJournaled(spec, n.Reliance)
+}
+
+// keepForOtherJournals is for a target that is not served, and whose VMs may boot from the versions all the same.
+func (v *survey) keepForOtherJournals(ctx context.Context, spec *manifests.Target) {
+	items := going(v.items)
+	if len(items) == 0 {
+		return
+	}
+	found, err := once(v.facts, "journals "+spec.Name, func() (rollout.Reliance, error) { return v.journalsOf(ctx, spec) })
+	if err != nil {
+		v.unknown(items, spec, err)
+		return
+	}
+	v.keepJournaled(spec, found)
+}
+
+// keepJournaled minds the disks too, since a VM may have a replica itself attached.
+func (v *survey) keepJournaled(spec *manifests.Target, found rollout.Reliance) {
+	names := v.goingByName()
+	for _, origin := range slices.Concat(found.Images, found.Disks) {
 		for _, i := range names[register.OriginKey(origin)] {
 			i.keep("a rollout in " + spec.Name + " relies on it")
 		}
 	}
+}
+
+// goingByName has the items that nothing keeps so far, by each OriginKey that names them.
+func (v *survey) goingByName() map[string][]*item {
+	names := map[string][]*item{}
+	for _, i := range going(v.items) {
+		for _, key := range v.t.namesOf(i, v.registered) {
+			names[key] = append(names[key], i)
+		}
+	}
+	return names
+}
+
+// keepForUsers keeps what anything in a target's subscription uses.
+func (v *survey) keepForUsers(ctx context.Context, spec *manifests.Target) {
+	items := going(v.items)
+	if len(items) == 0 {
+		return
+	}
+	n, err := v.needs(ctx, spec)
+	if err != nil {
+		v.unknown(items, spec, err)
+		return
+	}
+	names := v.goingByName()
 	replaced := map[string]bool{}
 	for _, disk := range n.Replaced {
 		replaced[strings.ToLower(disk)] = true

@@ -36,7 +36,12 @@ func (w *sweep) carryOut(ctx context.Context, s *surveyor) {
 		w.deleteDisks(ctx, s, f, slices.DeleteFunc(slices.Clone(doomed), func(i *item) bool { return i.Fleet != f.spec.Name }))
 	}
 	for _, i := range slices.Backward(doomed) {
-		if i.Fleet == "" && ctx.Err() == nil {
+		if i.Fleet != "" || ctx.Err() != nil {
+			continue
+		}
+		if i.Temporary {
+			w.fail(ctx, "delete the temporary export of "+i.Image+" "+i.Version, w.deleteExport(ctx, s, i))
+		} else {
 			w.fail(ctx, "delete "+i.Image+" "+i.Version, w.deleteVersion(ctx, s, i))
 		}
 	}
@@ -81,25 +86,64 @@ func (w *sweep) deleteDisks(ctx context.Context, s *surveyor, f *fleet, items []
 	w.fail(ctx, "fleet "+f.spec.Name+": delete replaced disks", err)
 }
 
-// deleteVersion surveys anew for each version, since the one before may have taken minutes.
-func (w *sweep) deleteVersion(ctx context.Context, s *surveyor, i *item) error {
+// errNotGoing stops a deletion for which a fresh survey no longer vouches.
+var errNotGoing = errors.New("the version is not known to be unneeded")
+
+// surveyAgain returns the item as a fresh survey finds it, or nil if it is not there.
+func (w *sweep) surveyAgain(ctx context.Context, s *surveyor, i *item) (*item, error) {
 	fresh, err := s.afresh().surveyVersions(ctx, w.t, nil)
 	at := slices.IndexFunc(fresh, func(now *item) bool { return now.Resource == i.Resource })
 	if at < 0 {
-		return err // Without one, another run has deleted it.
+		return nil, err
 	}
-	if *i = *fresh[at]; i.kept {
+	return fresh[at], err
+}
+
+// deleteVersion surveys anew for each version, since the one before may have taken minutes. Under the
+// replica's lease it does so again before each try to delete a registration, and before the replica goes.
+//
+// This is cleanup's half of the bargain with secure: it takes the lease and then reads the
+// pins, while a run records its pin and then looks at the lease. So at least one sees the other.
+func (w *sweep) deleteVersion(ctx context.Context, s *surveyor, i *item) error {
+	now, unread := w.surveyAgain(ctx, s, i)
+	if now == nil {
+		return unread // Without one, another run has deleted it.
+	}
+	if *i = *now; i.kept {
 		w.settle(s, i)
-		return err
+		return unread
 	}
-	err = copy.Remove(ctx, i.stored, func(ctx context.Context) error {
+	underLease := s.afresh()
+	underLease.leased = i.Resource
+	stillGoing := func(ctx context.Context) error {
+		now, unread = w.surveyAgain(ctx, underLease, i)
+		switch {
+		case now == nil && unread != nil:
+			return errNotGoing
+		case now == nil:
+			return nil // Its registration was all that was left of it.
+		case now.kept:
+			*i = *now
+			return errNotGoing
+		case now.stored.Status.State != i.stored.Status.State:
+			return copy.ErrChanged
+		}
+		return nil
+	}
+	err := copy.Remove(ctx, i.stored, func(ctx context.Context) error {
 		for _, r := range i.registrations {
-			if err := register.Remove(ctx, w.t.registry, r); err != nil {
+			if err := register.Remove(azure.WithCheck(ctx, stillGoing), w.t.registry, r); err != nil {
 				return err
 			}
 		}
-		return nil
+		return stillGoing(ctx)
 	})
+	if errors.Is(err, errNotGoing) {
+		if i.kept {
+			w.settle(s, i)
+		}
+		return unread
+	}
 	switch {
 	case errors.Is(err, copy.ErrChanged), errors.Is(err, azure.ErrLocked):
 		i.keep(leasedByARun)

@@ -63,6 +63,8 @@ func (o *Observation) observeRetention(ctx context.Context) {
 			w.items, w.err = o.surveyor.surveyAll(ctx, w.t, ahead)
 		}
 	})
+	// An idle sync has no request to spare for the search.
+	o.surveyor.addExports(ctx, slices.DeleteFunc(slices.Clone(sweeps), func(w *sweep) bool { return !w.busy }))
 	o.sweeps = slices.DeleteFunc(sweeps, func(w *sweep) bool { return w.items == nil && w.err == nil })
 }
 
@@ -99,7 +101,7 @@ func (s *surveyor) settled(ctx context.Context, w *sweep, ahead map[string]manif
 			}
 		}
 	}
-	old := going(s.versionItems(t, t.stock, nil, outlook{pins: t.pins, ahead: ahead}))
+	old := going(s.judge(t, s.versionItems(t, t.stock, nil), outlook{pins: t.pins, ahead: ahead}))
 	if len(old) == 0 || w.busy {
 		return len(old) == 0
 	}

@@ -21,8 +21,9 @@ func newGCCommand(a *app) *cobra.Command {
 		Use:   "gc",
 		Short: "Delete old versions, partial copies and replaced OS disks",
 		Long: `Delete the old replicas, gallery versions, managed images, partial copies and
-replaced OS disks that imgsync made. Whatever is pinned, needed for a rollback,
-locked, or in use anywhere in the subscription stays. It shows its plan and asks.`,
+replaced OS disks that imgsync made, and the temporary exports of killed runs.
+Whatever is pinned, needed for a rollback, locked, or in use anywhere in the
+subscription stays. It shows its plan and asks.`,
 		Example: "  imgsync gc --dry-run\n  imgsync gc --keep 2 --disk-age 3d --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -102,13 +103,21 @@ func (a *app) addVerdicts(page *ui.Page, c *pipeline.Collected) {
 }
 
 func countItems(items []pipeline.Item) string {
-	disks := 0
+	var versions, disks, exports int
 	for _, i := range items {
-		if i.Fleet != "" {
+		switch {
+		case i.Temporary:
+			exports++
+		case i.Fleet != "":
 			disks++
+		default:
+			versions++
 		}
 	}
-	return ui.Count(len(items)-disks, "version") + " and " + ui.Count(disks, "disk")
+	if exports == 0 {
+		return ui.Count(versions, "version") + " and " + ui.Count(disks, "disk")
+	}
+	return ui.Count(versions, "version") + ", " + ui.Count(disks, "disk") + " and " + ui.Count(exports, "temporary export")
 }
 
 func (a *app) gcPage(c *pipeline.Collected) *ui.Page {

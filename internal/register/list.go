@@ -15,6 +15,8 @@ type Registration struct {
 	Image, Version string
 	// Own means that it was made from this target's replica of that version.
 	Own bool
+	// State is Ready where machines can boot from it.
+	State State
 	// Claimed says why it must not be deleted now, or is "".
 	Claimed string
 	// LatestIn has the regions in which a gallery's "latest" may resolve to it.
@@ -41,10 +43,16 @@ type registrationView struct {
 	}
 }
 
+// source is the blob that a managed image or a gallery version was made from.
+func (v registrationView) source() (azure.BlobPath, error) {
+	storage := v.Properties.StorageProfile
+	return azure.ParseBlobURL(storage.OSDisk.BlobURI + storage.OSDiskImage.Source.URI)
+}
+
 func (t Target) describe(v registrationView, image, version string) Registration {
 	p := v.Properties
-	r := Registration{ID: v.ID, Image: image, Version: version}
-	source, err := azure.ParseBlobURL(p.StorageProfile.OSDisk.BlobURI + p.StorageProfile.OSDiskImage.Source.URI)
+	r := Registration{ID: v.ID, Image: image, Version: version, State: stateOf(p.ProvisioningState)}
+	source, err := v.source()
 	r.Own = err == nil && source.Name == Image{Name: image, Version: version}.blobName() && t.holds(source, nil)
 	end, _ := time.Parse(time.RFC3339, p.PublishingProfile.EndOfLifeDate)
 	switch state := strings.ToLower(p.ProvisioningState); {

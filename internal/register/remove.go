@@ -3,6 +3,7 @@ package register
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/imgsync/imgsync/internal/azure"
@@ -10,6 +11,31 @@ import (
 
 // conflictPatience is how long Remove outwaits a 409. A gallery gives one for a while after a change to a relative.
 const conflictPatience = 5 * time.Minute
+
+// Presence is what Azure shows of a registration that a cleanup may be deleting.
+type Presence struct {
+	Exists, Ready, Deleting bool
+	// Source is where the replica lies that it was made from. A cleanup holds that replica's lease.
+	Source Place
+}
+
+// ReadPresence takes one request. The target must have a mode that registers.
+func ReadPresence(ctx context.Context, t Target, i Image) (Presence, error) {
+	var v registrationView
+	err := t.Azure.Get(ctx, t.ImageID(i.Name, i.Version), nil, &v)
+	if azure.IsNotFound(err) {
+		return Presence{}, nil
+	} else if err != nil {
+		return Presence{}, err
+	}
+	source, _ := v.source() // One that was not made from a blob has no place.
+	return Presence{
+		Exists:   true,
+		Ready:    stateOf(v.Properties.ProvisioningState) == Ready,
+		Deleting: strings.EqualFold(v.Properties.ProvisioningState, "Deleting"),
+		Source:   Place{Account: source.Account, Container: source.Container},
+	}, nil
+}
 
 // Remove deletes a registration, if a last look finds that it is still the target's own.
 func Remove(ctx context.Context, t Target, r Registration) error {

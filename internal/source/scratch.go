@@ -187,6 +187,27 @@ func (s *scratch) removeOne(ctx context.Context, id azure.ID) error {
 	return s.sub.Delete(ctx, id)
 }
 
+// Temporaries lists imgsync's temporary resources for a source, in the order of their creation. It only reads.
+func Temporaries(ctx context.Context, spec Spec) (found []azure.ID, err error) {
+	if !spec.isResource() {
+		return nil, nil
+	}
+	s, err := newScratch(spec)
+	if err != nil {
+		return nil, spec.explain(err)
+	}
+	for _, id := range s.chain {
+		t, err := s.look(ctx, id)
+		if err != nil {
+			return nil, spec.explain(err)
+		}
+		if t != nil && t.Tags[ownerTag] == s.owner {
+			found = append(found, id)
+		}
+	}
+	return found, nil
+}
+
 // Cleanup is Source.Cleanup for a source that cannot be opened, such as one that is gone.
 func Cleanup(ctx context.Context, spec Spec) error {
 	if !spec.isResource() {
