@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/imgsync/imgsync/internal/process"
+	"github.com/imgsync/imgsync/internal/subprocess"
 	"github.com/imgsync/imgsync/manifests"
 	"github.com/imgsync/imgsync/rollout"
 )
@@ -126,11 +126,11 @@ func runSecretCommand(ctx context.Context, s manifests.Secret, machine []string)
 	tooLarge := false
 	out := secretBuffer{onOverflow: func() {
 		tooLarge = true
-		_ = process.Kill(cmd) // It may have ended by itself.
+		_ = subprocess.Kill(cmd) // It may have ended by itself.
 	}}
 	cmd.Dir, cmd.Stdout, cmd.WaitDelay = s.Dir, &out, 5*time.Second
 	cmd.Env = append(cmd.Environ(), machine...)
-	process.Isolate(cmd)
+	subprocess.Isolate(cmd)
 	err := cmd.Run()
 	if tooLarge {
 		return nil, fmt.Errorf("%s: %w", s.Command[0], errSecretTooLarge)

@@ -1,2 +1,0 @@
-// Package process keeps the user's commands apart from the signals that are meant for imgsync.
-package process
