@@ -49,7 +49,8 @@ type item struct {
 func (i *item) key() string { return strings.ToLower(i.Resource) }
 
 func (i *item) registrationFailed() bool {
-	return i.unregistered && slices.ContainsFunc(i.registrations, func(r register.Registration) bool { return r.State == register.Failed })
+	failed := func(r register.Registration) bool { return r.State == register.Failed }
+	return i.unregistered && slices.ContainsFunc(i.registrations, failed)
 }
 
 // keep lets the first reason stand.
@@ -269,7 +270,9 @@ func (k *keeper) versionItems(t *target, stock []copy.Stored, registered []regis
 	}
 	// What was registered from a stranger's blob is the stranger's too.
 	maps.DeleteFunc(found, func(_ [2]string, i *item) bool { return i.stored.Status.State == "" })
-	return slices.SortedFunc(maps.Values(found), func(a, b *item) int { return cmp.Or(cmp.Compare(a.Image, b.Image), b.version.Compare(a.version)) })
+	return slices.SortedFunc(maps.Values(found), func(a, b *item) int {
+		return cmp.Or(cmp.Compare(a.Image, b.Image), b.version.Compare(a.version))
+	})
 }
 
 // markUnregistered counts a registration that was made from a peer's replica too, since machines boot from that as well.
@@ -304,7 +307,8 @@ func (k *keeper) judgeImage(t *target, items []*item, o outlook) {
 	// These count the newer versions with a ready replica, and those of them that can boot.
 	ready, bootable := 0, 0
 	arriving, arrives := o.ahead[image]
-	if arrives && !slices.ContainsFunc(items, func(i *item) bool { return i.version == arriving && i.stored.Status.State == copy.Ready }) {
+	arrived := func(i *item) bool { return i.version == arriving && i.stored.Status.State == copy.Ready }
+	if arrives && !slices.ContainsFunc(items, arrived) {
 		ready, bootable = 1, 1
 	}
 	for _, i := range items {
@@ -330,11 +334,7 @@ func (k *keeper) judgeImage(t *target, items []*item, o outlook) {
 				bootable++
 			}
 		}
-		for _, source := range k.supplies(t, i) {
-			if channel := k.laggingChannel(source.Image, source.Version); channel != "" && !k.revoked(o, source.Image, source.Version) {
-				i.keep(fmt.Sprintf("the source of %s %s, which channel %s could still be promoted to", source.Image, source.Version, channel))
-			}
-		}
+		k.keepForPromotion(t, i, o)
 		if i.keep(i.stored.Claimed); i.stored.Leased && !i.deleting {
 			i.keep(leasedByARun)
 		}
@@ -343,6 +343,17 @@ func (k *keeper) judgeImage(t *target, items []*item, o outlook) {
 		}
 		if !i.kept {
 			i.Reason = k.deletionReason(i)
+		}
+	}
+}
+
+// keepForPromotion keeps the source of a version that a lagging channel has yet to get.
+func (k *keeper) keepForPromotion(t *target, i *item, o outlook) {
+	for _, source := range k.supplies(t, i) {
+		channel := k.laggingChannel(source.Image, source.Version)
+		if channel != "" && !k.revoked(o, source.Image, source.Version) {
+			i.keep(fmt.Sprintf("the source of %s %s, which channel %s could still be promoted to",
+				source.Image, source.Version, channel))
 		}
 	}
 }

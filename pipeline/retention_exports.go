@@ -145,7 +145,8 @@ func (s *surveyor) addExports(ctx context.Context, sweeps []*sweep) {
 
 func (e *export) item() *item {
 	return &item{version: e.version.Version, Item: Item{
-		Target: e.finder.spec.Name, Image: e.image, Version: e.version.Version.String(), Resource: string(e.resources[0]), Temporary: true,
+		Target: e.finder.spec.Name, Image: e.image, Version: e.version.Version.String(),
+		Resource: string(e.resources[0]), Temporary: true,
 		Reason: "the temporary export " + e.resources[0].Name() + " and its grant, which a killed run left",
 	}}
 }
