@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,14 +27,34 @@ func TestVersion1FrameOpens(t *testing.T) {
 	}
 }
 
+// The sample has a document, its label and two changes.
+func TestVersion2LogOpens(t *testing.T) {
+	frames, err := os.ReadFile("testdata/v2/log.bin")
+	must(t, err)
+	var doc diary
+	_, err = decode(frames, &doc)
+	must(t, err)
+	if !slices.Equal(doc.Lines, []string{"whole", "first change", "second change"}) || doc.author != "version 2" {
+		t.Errorf("got %+v", doc)
+	}
+}
+
+func decode(data []byte, out any) (bool, error) {
+	c, err := split(data)
+	if err != nil {
+		return false, err
+	}
+	return c.decode(out)
+}
+
 func TestALaterDocumentIsRefusedAndKept(t *testing.T) {
 	laterFormat, err := encode(note{"a"})
 	must(t, err)
-	laterFormat[len(magic)]++
+	laterFormat[len(magic)] = loggedFormat + 1
 	laterField, err := encode(map[string]string{"text": "a", "added": "b"})
 	must(t, err)
 
-	for want, frame := range map[string][]byte{"stored in format 2": laterFormat, `the field "added"`: laterField} {
+	for want, frame := range map[string][]byte{"stored in format 3": padded(laterFormat), `the field "added"`: padded(laterField)} {
 		inStore(t, func(t *testing.T, s *Store, _ *sandbox.Sandbox) {
 			ctx, client := t.Context(), s.account.PageBlob(Container, "doc")
 			must(t, s.create(ctx, "doc"))

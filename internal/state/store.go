@@ -1,8 +1,8 @@
 // Package state keeps imgsync's documents in the container "imgsync" of a
 // target's own storage account.
 //
-// A document is a page blob, the one type that premium accounts hold. It is
-// replaced by a single Put Page, so a reader sees the old or the new one whole.
+// A document is a page blob, the one type that premium accounts hold. Each write takes
+// effect with a single Put Page, so a reader sees the old or the new document whole.
 package state
 
 import (
@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -41,34 +42,79 @@ type Info struct {
 	Exists bool
 	// Locked means that a run holds it, or held it until a moment ago.
 	Locked bool
+}
 
-	etag *azcore.ETag
+// stored is a blob as it was read. It is zero where there is none.
+type stored struct {
+	frames []byte
+	// wholeStart and wholeEnd enclose the last whole document in frames.
+	wholeStart, wholeEnd int
+	size                 int64
+	etag                 *azcore.ETag
+	leased               bool
 }
 
 // Read decodes a document into out. An absent one leaves out as it is.
 func (s *Store) Read(ctx context.Context, name string, out any) (Info, error) {
-	for length := int64(firstRead); ; {
-		reply, err := s.account.Blob(Container, name).DownloadStream(ctx, &blob.DownloadStreamOptions{Range: blob.HTTPRange{Count: length}})
+	_, info, err := s.read(ctx, name, out)
+	return info, err
+}
+
+func (s *Store) read(ctx context.Context, name string, out any) (*stored, Info, error) {
+	found, c, err := s.download(ctx, name)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	exists, err := c.decode(out)
+	if err != nil {
+		return nil, Info{}, fmt.Errorf("%s: %w", s.account.BlobURL(Container, name), err)
+	}
+	return found, Info{Exists: exists, Locked: found.leased}, nil
+}
+
+// download reads ever more of a blob until it has all the frames. Each try starts at the beginning, so that it sees one moment.
+func (s *Store) download(ctx context.Context, name string) (*stored, contents, error) {
+	for length := firstRead; ; {
+		found, err := s.downloadStart(ctx, name, length)
+		if err != nil {
+			return nil, contents{}, fmt.Errorf("read state: %w", azure.Explain(err))
+		}
+		c, err := split(found.frames)
+		if err == nil && c.need > 0 && len(found.frames) == length {
+			length = max(c.need, 4*length)
+			continue
+		}
+		// A document of version 1 may fill its blob, and leave no room for another header.
+		if err == nil && c.need > c.end+headerSize {
+			err = damaged(io.ErrUnexpectedEOF)
+		}
+		if err != nil {
+			return nil, c, fmt.Errorf("%s: %w", s.account.BlobURL(Container, name), err)
+		}
+		found.frames, found.wholeStart, found.wholeEnd = found.frames[:c.end], c.wholeStart, c.wholeEnd
+		return found, c, nil
+	}
+}
+
+func (s *Store) downloadStart(ctx context.Context, name string, length int) (*stored, error) {
+	// A write may cut a long download short, which then cannot be resumed.
+	const tries = 5
+	for try := 1; ; try++ {
+		reply, err := s.account.Blob(Container, name).DownloadStream(ctx, &blob.DownloadStreamOptions{Range: blob.HTTPRange{Count: int64(length)}})
 		if azure.IsNotFound(err) {
-			return Info{}, nil
+			return &stored{}, nil
 		} else if err != nil {
-			return Info{}, fmt.Errorf("read state: %w", azure.Explain(err))
+			return nil, err
 		}
 		body := reply.NewRetryReader(ctx, nil)
 		data, err := io.ReadAll(body)
 		_ = body.Close()
-		if err != nil {
-			return Info{}, fmt.Errorf("read state: %w", azure.Explain(err))
-		}
-		if need := frameLength(data); need > length && need <= maxFrame {
-			length = need
+		if azure.HasCode(azure.Explain(err), "ConditionNotMet") && try < tries {
 			continue
 		}
-		info := Info{Locked: azure.Value(reply.LeaseState) == lease.StateTypeLeased, etag: reply.ETag}
-		if info.Exists, err = decode(data, out); err != nil {
-			return Info{}, fmt.Errorf("%s: %w", s.account.BlobURL(Container, name), err)
-		}
-		return info, nil
+		_, total, _ := strings.Cut(azure.Value(reply.ContentRange), "/")
+		size, _ := strconv.ParseInt(total, 10, 64)
+		return &stored{frames: data, size: size, etag: reply.ETag, leased: azure.Value(reply.LeaseState) == lease.StateTypeLeased}, err
 	}
 }
 
@@ -79,20 +125,25 @@ func Update[T any](ctx context.Context, s *Store, name string, change func(*T) (
 	const tries = 20
 	for range tries {
 		var doc T
-		info, err := s.Read(ctx, name, &doc)
+		found, _, err := s.read(ctx, name, &doc)
 		if err != nil {
 			return err
 		}
 		if changed, err := change(&doc); err != nil || !changed {
 			return err
 		}
-		if info.etag == nil {
+		if found.etag == nil {
 			if err := s.create(ctx, name); err != nil {
 				return err
 			}
 			continue
 		}
-		_, err = s.write(ctx, name, doc, &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: info.etag}})
+		frames, err := encode(&doc)
+		if err != nil {
+			return fmt.Errorf("state %s: %w", name, err)
+		}
+		unchanged := &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: found.etag}}
+		_, err = s.putPages(ctx, name, 0, padded(frames), unchanged)
 		if !azure.HasCode(err, "ConditionNotMet") {
 			return err
 		}
@@ -119,7 +170,7 @@ func Name(parts ...string) string { return strings.ToLower(strings.Join(parts, "
 
 func (s *Store) create(ctx context.Context, name string) error {
 	err := s.account.InContainer(ctx, Container, func() error {
-		_, err := s.account.PageBlob(Container, name).Create(ctx, maxFrame, &pageblob.CreateOptions{
+		_, err := s.account.PageBlob(Container, name).Create(ctx, maxWrite, &pageblob.CreateOptions{
 			AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: to.Ptr(azcore.ETagAny)}},
 		})
 		return err
@@ -130,20 +181,20 @@ func (s *Store) create(ctx context.Context, name string) error {
 	return nil
 }
 
-// write replaces a document and returns its new ETag.
-func (s *Store) write(ctx context.Context, name string, doc any, conditions *blob.AccessConditions) (*azcore.ETag, error) {
-	frame, err := encode(doc)
-	if err != nil {
-		return nil, fmt.Errorf("state %s: %w", name, err)
-	}
-	reply, err := s.account.PageBlob(Container, name).UploadPages(ctx, streaming.NopCloser(bytes.NewReader(frame)),
-		blob.HTTPRange{Count: int64(len(frame))},
+// putPages returns the blob's new ETag.
+func (s *Store) putPages(ctx context.Context, name string, offset int, pages []byte, conditions *blob.AccessConditions) (*azcore.ETag, error) {
+	reply, err := s.account.PageBlob(Container, name).UploadPages(ctx, streaming.NopCloser(bytes.NewReader(pages)),
+		blob.HTTPRange{Offset: int64(offset), Count: int64(len(pages))},
 		&pageblob.UploadPagesOptions{AccessConditions: conditions, TransactionalValidation: blob.TransferValidationTypeComputeCRC64()})
+	return reply.ETag, explainWrite(err)
+}
+
+func explainWrite(err error) error {
 	switch {
 	case azure.IsLeaseLost(err):
-		return nil, azure.ErrLeaseLost
+		return azure.ErrLeaseLost
 	case err != nil:
-		return nil, fmt.Errorf("write state: %w", azure.Explain(err))
+		return fmt.Errorf("write state: %w", azure.Explain(err))
 	}
-	return reply.ETag, nil
+	return nil
 }

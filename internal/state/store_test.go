@@ -99,8 +99,8 @@ func TestLockKeepsOthersOutUntilItIsBroken(t *testing.T) {
 
 func TestFramesThatCannotBeTrustedAreRefused(t *testing.T) {
 	for want, damage := range map[string]func([]byte){
-		"upgrade imgsync": func(b []byte) { b[len(magic)]++ },
-		"damaged":         func(b []byte) { b[frameLength(b)-6] ^= 1 },
+		"upgrade imgsync": func(b []byte) { b[len(magic)] = loggedFormat + 1 },
+		"damaged":         func(b []byte) { b[len(b)-6] ^= 1 },
 		"not imgsync's":   func(b []byte) { b[0] = 'x' },
 	} {
 		frame, err := encode("doc")
