@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"time"
@@ -38,12 +39,15 @@ func read[T any](ctx context.Context, arm *azure.Subscription, id azure.ID, quer
 
 // write sends a request that is safe to repeat, for as long as its resource is busy.
 func (f *Fleet) write(ctx context.Context, call azure.Call) error {
-	return patiently(ctx, f.Azure.Session, func() error {
-		_, err := f.Azure.Do(ctx, call)
-		if call.Method == http.MethodDelete && azure.IsNotFound(err) {
-			return nil
-		}
-		return err
+	what := fmt.Sprintf("Azure to finish the %s of %s", call.Method, call.ID)
+	return f.await(ctx, what, func(ctx context.Context) error {
+		return patiently(ctx, f.Azure.Session, func() error {
+			_, err := f.Azure.Do(ctx, call)
+			if call.Method == http.MethodDelete && azure.IsNotFound(err) {
+				return nil
+			}
+			return err
+		})
 	})
 }
 

@@ -14,10 +14,14 @@ type book struct {
 	// turn is a mutex that may be held across a request.
 	turn   chan struct{}
 	record record
-	// lock is nil while the fleet is only observed.
+	// lock is nil while the fleet is only observed. name is the document that it holds.
 	lock *state.Lock
+	name string
 	// edits counts changes to the record, and saved those of them that Azure has.
 	edits, saved int
+	// unsaved are the changes that Azure lacks. rewritten means that it also lacks an edit which is not among them.
+	unsaved   []change
+	rewritten bool
 	// noWayBack means that an undo would lead to a revoked version.
 	noWayBack atomic.Bool
 }
@@ -30,23 +34,57 @@ func (b *book) read(look func(*record)) {
 	look(&b.record)
 }
 
-// write changes the record and returns once Azure has the change. Changes that
-// queue up behind one request share the next.
-func (b *book) write(ctx context.Context, change func(*record)) (err error) {
+// write edits the record and returns once Azure has it. It stores the whole
+// record, so what happens to each machine goes through commit.
+func (b *book) write(ctx context.Context, edit func(*record)) error {
 	var mine int
 	b.read(func(r *record) {
-		change(r)
+		edit(r)
+		b.rewritten = true
 		b.edits++
 		mine = b.edits
 	})
+	return b.save(ctx, mine)
+}
+
+// commit makes a change and returns once Azure has it.
+func (b *book) commit(ctx context.Context, c change) error { return b.save(ctx, b.note(c)) }
+
+// note makes a change that reaches Azure with the next write, and returns its number.
+func (b *book) note(c change) (number int) {
 	b.read(func(r *record) {
-		if b.saved < mine {
-			if err = b.lock.Write(ctx, r); err == nil {
-				b.saved = b.edits
-			}
+		r.apply(c)
+		b.unsaved = append(b.unsaved, c)
+		b.edits++
+		number = b.edits
+	})
+	return number
+}
+
+// save returns once Azure has the edit of this number. Edits that queue up behind one request share the next.
+func (b *book) save(ctx context.Context, number int) (err error) {
+	b.read(func(r *record) {
+		if b.saved >= number {
+			return
+		}
+		if b.rewritten {
+			err = b.lock.Write(ctx, r)
+		} else {
+			err = b.lock.WriteChange(ctx, r, b.unsaved)
+		}
+		if err == nil {
+			b.saved, b.unsaved, b.rewritten = b.edits, nil, false
 		}
 	})
 	return err
+}
+
+// close frees the record. It first folds a log of changes into it, since an older imgsync refuses one.
+func (b *book) close(ctx context.Context) {
+	if b.lock.HasLog() && ctx.Err() == nil {
+		_ = b.lock.Write(ctx, &b.record) // The log has everything, so a failure loses nothing.
+	}
+	b.lock.Release(ctx)
 }
 
 // journal returns a copy of the open journal, and whether there is one.
@@ -60,15 +98,23 @@ func (b *book) journal() (j journal, open bool) {
 	return j, open
 }
 
+// progress is the journal without its machines, which are costly to copy in a large fleet.
+func (b *book) progress() (j journal) {
+	b.read(func(r *record) { j = azure.Value(r.Journal) })
+	j.Machines = nil
+	return j
+}
+
+// entry is zero for a machine that no open journal has.
 func (b *book) entry(key string) (e entry) {
-	b.read(func(r *record) { e = r.Journal.Machines[key] })
+	b.read(func(r *record) {
+		if r.Journal != nil {
+			e = r.Journal.Machines[key]
+		}
+	})
 	return e
 }
 
-func (b *book) put(ctx context.Context, e entry) error {
-	return b.write(ctx, func(r *record) { r.Journal.Machines[e.ID.Key()] = e })
-}
+func (b *book) put(ctx context.Context, e entry) error { return b.commit(ctx, change{Put: &e}) }
 
-func (b *book) drop(ctx context.Context, id azure.ID) error {
-	return b.write(ctx, func(r *record) { delete(r.Journal.Machines, id.Key()) })
-}
+func (b *book) drop(ctx context.Context, id azure.ID) error { return b.commit(ctx, change{Drop: id}) }

@@ -62,7 +62,7 @@ func vmNames(vms []vmView) []string {
 
 // whyNotAlone says why a VM cannot be rolled as a standalone one, or is "".
 func whyNotAlone(vm vmView) string {
-	if _, standIn := tagValue(vm.Tags, standInTag); standIn {
+	if isStandIn(vm.Tags) {
 		return "a stand-in of a rollout, which is in no fleet"
 	}
 	if set := vm.Properties.VirtualMachineScaleSet.ID; set != "" {

@@ -24,8 +24,10 @@ type machine struct {
 	origin  string
 	standIn bool
 	zone    string
-	// vmID tells apart the scale set instances that have had one id. A protected one is left as it is.
-	vmID      string
+	tags    map[string]string
+	// vmID tells apart the machines that have had one id.
+	vmID string
+	// protected marks a scale set's instance that is to be left as it is.
 	protected bool
 
 	// The rest is known once its state has been read.
@@ -59,9 +61,11 @@ func (m machine) restingPower() power {
 type driver interface {
 	// survey lists the fleet's machines, without their state, in as few requests as it can.
 	survey(ctx context.Context) ([]machine, error)
+	// otherStandIns are those that the survey saw in the resource group, and that are not in the fleet's journal.
+	otherStandIns() []vmView
 	// look lists them with their state. It follows a survey.
 	look(ctx context.Context) ([]machine, error)
-	// describe is one machine that the driver knows, with its address and without its state.
+	// describe is one machine with its address and without its state. It gives errGone for one that the driver does not know.
 	describe(ctx context.Context, id azure.ID) (machine, error)
 	// check adds to the report what would keep the outdated machines from being replaced whole.
 	check(ctx context.Context, outdated []machine, b budget, report *Report) error
@@ -71,11 +75,18 @@ type driver interface {
 	// remove deletes a stand-in, or a scale set's instance, with all that came with it.
 	remove(ctx context.Context, e entry) error
 
-	// begin fills in the entry of a member that is about to be replaced. It only reads.
+	// begin reads a member that is about to be replaced, judges it, and fills in its entry. It only reads.
+	// It gives errGone for a machine that is no longer the fleet's, and a refusalError for one that must stay.
 	begin(ctx context.Context, e entry) (entry, error)
+	// takeDown follows begin in the same run, and deletes a member that replace is to make again. It gives begin's errors.
+	takeDown(ctx context.Context, e entry) error
+	// checkVanished gives errGone if a new machine that a look has missed was deleted by its owner.
+	checkVanished(ctx context.Context, e entry) error
+	// newcomers are the machines that others have put in the place of members since the survey.
+	newcomers() []machine
 	// untouched reports whether an open entry's machine is still the one that begin saw.
 	untouched(ctx context.Context, e entry) (bool, error)
-	// replace takes the machine down and brings it up as its entry says.
+	// replace brings the machine up as its entry says, from whatever state it is in.
 	replace(ctx context.Context, e entry) error
 	// turnBack makes an open entry lead to what the machine ran before.
 	turnBack(e entry) entry

@@ -23,7 +23,7 @@ type Examination struct {
 func Examine(ctx context.Context, f Fleet, goal Goal, siblings []string) (*Examination, error) {
 	ctx = azure.WithSnapshot(ctx)
 	goal.VersionOf = func(string) string { return "" }
-	report, err := Observe(ctx, f, goal, ObserveOptions{Health: true, Preflight: true})
+	report, err := Observe(ctx, f, goal, ObserveOptions{Health: true, Preflight: true, Claims: true})
 	if err != nil {
 		return nil, err
 	}
@@ -38,11 +38,8 @@ func Examine(ctx context.Context, f Fleet, goal Goal, siblings []string) (*Exami
 		return nil, err
 	}
 	e.Needs = s.needs(&f)
-	// What an open journal has made is in use, and its next run removes it.
-	if !report.Unfinished && !report.Locked {
-		e.Leftovers = s.leftovers(&f, report.Replaced, siblings)
-	}
-	return e, nil
+	e.Leftovers, err = s.findLeftovers(ctx, &f, siblings)
+	return e, err
 }
 
 // CheckRunner finds the programs and secrets that a rollout would miss on this machine. It fetches each secret once.

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -19,6 +20,33 @@ func (s site) namedLikeAMember(name string) bool {
 		return ok && nameStem(vm.Name) != "" && strings.IndexAny(rest, "0123456789") == 0
 	}
 	return !slices.ContainsFunc(s.others, after) && (slices.ContainsFunc(s.members, after) || slices.ContainsFunc(s.members, inSeries))
+}
+
+// findLeftovers names nothing while any journal of the resource group is open or lost, whoever's it
+// is. A NIC or a disk without a VM may then be all that is left of a member that is to come back.
+func (s site) findLeftovers(ctx context.Context, f *Fleet, siblings []string) ([]string, error) {
+	if len(s.leftovers(f, nil, siblings)) == 0 {
+		return nil, nil
+	}
+	documents, err := readDocuments(ctx, f.Account, f.Group.GroupName())
+	if err != nil {
+		return nil, err
+	}
+	further, warnings := f.readOtherAccounts(ctx, f.Group.GroupName())
+	if len(warnings) > 0 {
+		return []string{"disks or NICs without a VM are not judged, since " + warnings[0]}, nil
+	}
+	var kept []ReplacedDisk
+	for _, d := range append(documents, further...) {
+		if d.locked || d.unfinished() {
+			return nil, nil
+		}
+		kept = append(kept, d.record.replacedDisks()...)
+	}
+	if slices.ContainsFunc(s.others, func(vm vmView) bool { return isStandIn(vm.Tags) && f.couldHaveMade(vm) }) {
+		return nil, nil // The preflight names it, and the way out.
+	}
+	return s.leftovers(f, kept, siblings), nil
 }
 
 // leftovers never lists a data disk that may hold data, nor an OS disk that is kept for a rollback.

@@ -11,7 +11,8 @@ import (
 // instances and a surge of 40: the canary makes 201 and the rest of its batch
 // 240; then 40 old ones go and 40 new ones come, until no old one is left.
 func exchange(s situation) (d decision) {
-	var old, ours, resting []unit
+	// ailing are the up-to-date machines that were found sick.
+	var old, ours, resting, ailing []unit
 	var sick []string
 	// spare is how many healthy machines may go before the floor is reached.
 	spare, suspect := s.budget.unavailable-s.budget.size, false
@@ -33,12 +34,14 @@ func exchange(s situation) (d decision) {
 			old = append(old, u)
 		case u.changed:
 			ours, suspect = append(ours, u), suspect || u.sick()
+		case u.sick() && u.wasSick && !u.spared:
+			ailing = append(ailing, u)
 		case u.parked || (u.sick() && u.wasSick):
 			spare++
 		}
 	}
 	if !suspect || s.quota == 0 {
-		d.trade(s, old, ours, resting, spare)
+		d.trade(s, old, ours, resting, ailing, spare)
 	}
 	if !d.acts() {
 		left := s.quota > 0 && len(old)+len(resting) > 0
@@ -51,7 +54,7 @@ func exchange(s situation) (d decision) {
 }
 
 // trade grows the set where it may, or else shrinks it, or else upgrades the machines that stay switched off.
-func (d *decision) trade(s situation, old, ours, resting []unit, spare int) {
+func (d *decision) trade(s situation, old, ours, resting, ailing []unit, spare int) {
 	b := s.budget
 	extra, missing := max(len(s.units)-b.size, 0), max(b.size-len(s.units), 0)
 	room := min(b.surge, b.batch) - extra
@@ -73,7 +76,7 @@ func (d *decision) trade(s situation, old, ours, resting []unit, spare int) {
 	if canary && starts > 0 {
 		n = 1
 	}
-	d.retire = retirees(s.units, old, ours, n, extra, spare)
+	d.retire = retirees(s.units, old, ours, ailing, n, extra, spare)
 	if d.starts = max(len(d.retire)-extra, 0); len(d.retire) > 0 {
 		return
 	}
@@ -84,8 +87,9 @@ func (d *decision) trade(s situation, old, ours, resting []unit, spare int) {
 
 // retirees picks up to n machines to delete: those that do not serve first, and
 // among equals one from the fullest domain, which keeps the set balanced. Of the
-// rollout's own machines it takes only what is above the set's size.
-func retirees(all, old, ours []unit, n, extra, spare int) []string {
+// rollout's own machines it takes only what is above the set's size. Where the floor
+// lets no healthy machine go, an ailing one goes in its place.
+func retirees(all, old, ours, ailing []unit, n, extra, spare int) []string {
 	crowd := map[string]int{}
 	for _, u := range all {
 		crowd[u.domain]++
@@ -109,10 +113,13 @@ func retirees(all, old, ours []unit, n, extra, spare int) []string {
 		if isOurs(next) && len(keys) >= extra {
 			continue
 		}
-		if next.healthy {
-			if spare--; spare < 0 {
-				break
-			}
+		switch {
+		case next.healthy && spare > 0:
+			spare--
+		case next.healthy && len(ailing) > 0:
+			next, ailing = ailing[0], ailing[1:]
+		case next.healthy:
+			return keys
 		}
 		crowd[next.domain]--
 		keys = append(keys, next.key)

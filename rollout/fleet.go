@@ -17,8 +17,16 @@ import (
 
 // Fleet is a group of machines that run one image, and the rules for changing them.
 type Fleet struct {
-	// Target and Name label events. Group and Name together identify the fleet's journal.
+	// Target and Name label events. Group and Name together name the fleet's record.
 	Target, Name string
+	// RenamedFrom, unless "", is the name that the fleet had. It takes over that record and pause.
+	RenamedFrom string
+	// Image is the one that it should run, Images are all that its manifest declares, and Container
+	// holds its target's replicas. They tell its record from that of another fleet of its name.
+	Image     string
+	Images    []string
+	Container string
+
 	Group        azure.ID
 	Select       Selector
 	Policy       Policy
@@ -34,6 +42,9 @@ type Fleet struct {
 	Azure   *azure.Subscription
 	Account *azure.Account
 	Events  event.Sink
+
+	// stop is that of the run at work on the fleet.
+	stop <-chan struct{}
 }
 
 // Selector picks a fleet's machines from its resource group. A machine must
@@ -47,18 +58,22 @@ type Selector struct {
 }
 
 func (s Selector) matches(name string, tags map[string]string) bool {
-	if _, standIn := tagValue(tags, standInTag); standIn {
+	if isStandIn(tags) || !s.hasTags(tags) {
 		return false
-	}
-	for key, want := range s.Tags {
-		if got, ok := tagValue(tags, key); !ok || got != want {
-			return false
-		}
 	}
 	return len(s.Names) == 0 || slices.ContainsFunc(s.Names, func(glob string) bool {
 		ok, _ := path.Match(strings.ToLower(glob), strings.ToLower(name))
 		return ok
 	})
+}
+
+func (s Selector) hasTags(tags map[string]string) bool {
+	for key, want := range s.Tags {
+		if got, ok := tagValue(tags, key); !ok || got != want {
+			return false
+		}
+	}
+	return true
 }
 
 // Policy is a rollout's budgets and gates.

@@ -25,8 +25,7 @@ func (p *pass) awaitProof(e entry) {
 
 func (p *pass) judgeProofs(ctx context.Context) {
 	for key, pr := range p.proofs {
-		j, _ := p.book.journal()
-		e, v := j.Machines[key], p.verdicts[key]
+		j, e, v := p.book.progress(), p.book.entry(key), p.verdicts[key]
 		m, exists := p.machines[key]
 		if !v.healthy {
 			pr.healthySince = time.Time{}
@@ -67,7 +66,14 @@ func (p *pass) evicted(ctx context.Context, e entry, m machine, exists bool) {
 	case exists:
 		p.admit(ctx, e, m, false)
 	default:
-		p.spawn(e, func() error { return p.bringUp(ctx, e) }, p.afterBringUp(e))
+		p.spawn(e, func() error {
+			return p.change(ctx, e, func() error {
+				if err := p.driver.checkVanished(ctx, e); err != nil {
+					return err
+				}
+				return p.driver.replace(ctx, e)
+			})
+		}, p.afterBringUp(e))
 	}
 }
 
@@ -122,12 +128,10 @@ func (p *pass) admit(ctx context.Context, e entry, m machine, passed bool) {
 			return err
 		}
 		kept.Open, kept.Changed = false, !e.Back
-		return p.book.write(ctx, func(r *record) {
-			r.Journal.Proven = r.Journal.Proven || (passed && !e.Back)
-			if r.Journal.Machines[e.ID.Key()] = kept; e.Back && !e.StandIn {
-				delete(r.Journal.Machines, e.ID.Key())
-			}
-		})
+		if e.Back && !e.StandIn {
+			return p.book.drop(ctx, e.ID)
+		}
+		return p.book.commit(ctx, change{Put: &kept, Proven: passed && !e.Back})
 	}, func(ctx context.Context, err error) { p.admitted(ctx, e, m, passed, err) })
 }
 
@@ -177,7 +181,7 @@ func (p *pass) watchRelapses(ctx context.Context) {
 
 // fail records the first failed gate and holds the version.
 func (p *pass) fail(ctx context.Context, reason string) {
-	if j, _ := p.book.journal(); j.Failure != "" {
+	if p.book.progress().Failure != "" {
 		return
 	}
 	p.warn("gate failed: %s", reason)

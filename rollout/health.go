@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
 )
 
 const (
@@ -207,6 +206,9 @@ func (p *prober) probeInside(ctx context.Context, script Script, m machine, maxA
 		return last.err
 	}
 	err := p.runScript(ctx, script, m, "health")
+	if errors.Is(err, notRunError{busy: true}) && blamesImage(last.err) {
+		err = last.err // The script that hung the last time still does.
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.inside[check] = insideResult{time.Now(), err}

@@ -3,11 +3,9 @@ package rollout
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/imgsync/imgsync/internal/azure"
-	"github.com/imgsync/imgsync/internal/state"
 )
 
 // record is a fleet's document in the state store. Its lease is the fleet's lock.
@@ -20,6 +18,8 @@ type record struct {
 	Attached map[string]attachedDisk `json:"attached,omitempty"`
 	Set      setHold                 `json:"set,omitzero"`
 	History  []Outcome               `json:"history,omitempty"`
+
+	label recordLabel
 }
 
 // HeldVersion is a version that a fleet is not rolled onto again.
@@ -70,6 +70,8 @@ const (
 	OutcomeFailed = "failed"
 	// OutcomeSuperseded means that another rollout began before this one had ended.
 	OutcomeSuperseded = "superseded"
+	// OutcomeAbandoned means that someone gave the rollout up, or one of its machines.
+	OutcomeAbandoned = "abandoned"
 )
 
 // keptOutcomes bounds a fleet's history.
@@ -135,25 +137,30 @@ func (r *record) closeJournal(result string) {
 		return
 	}
 	o := Outcome{Image: j.Goal.Name, Version: j.Goal.Version, Started: j.Started, Ended: time.Now().UTC(), Result: result, Reason: j.Failure,
-		By: j.By, Why: j.Why, Timeline: j.Timeline}
+		By: j.By, Why: j.Why, Changed: j.changed(), Timeline: j.Timeline}
 	if j.Failure != "" {
 		o.Result = OutcomeFailed
 	}
+	r.addOutcome(o)
+	r.Journal = nil
+}
+
+// changed counts the members that the rollout has put on its goal.
+func (j *journal) changed() (n int) {
 	for _, e := range j.Machines {
 		if e.Changed && !e.StandIn {
-			o.Changed++
+			n++
 		}
 	}
+	return n
+}
+
+func (r *record) addOutcome(o Outcome) {
 	r.History = append(r.History[max(0, len(r.History)+1-keptOutcomes):], o)
 	for n := range len(r.History) - keptTimelines {
 		r.History[n].Timeline = nil
 	}
-	r.Journal = nil
 }
-
-func (f *Fleet) store() *state.Store { return state.New(f.Account) }
-
-func (f *Fleet) recordName() string { return state.Name("fleets", f.Group.GroupName(), f.Name) }
 
 // waysBack lists the origins that the touched machines, or a scale set's model, had before.
 func (j journal) waysBack() []string {
@@ -163,13 +170,4 @@ func (j journal) waysBack() []string {
 	}
 	slices.Sort(origins)
 	return slices.DeleteFunc(slices.Compact(origins), func(origin string) bool { return origin == "" })
-}
-
-func (j *journal) goesBackTo(disk string) bool {
-	for _, e := range j.Machines {
-		if strings.EqualFold(e.VM.Before.Disk, disk) {
-			return true
-		}
-	}
-	return false
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/imgsync/imgsync/internal/state"
 )
 
 // ObserveOptions says how closely to look.
@@ -19,12 +21,19 @@ type ObserveOptions struct {
 	Preflight bool
 	// AcceptSick does not hold sickness against the fleet, as in RunOptions.
 	AcceptSick bool
+	// Claims finds the stand-ins that no journal knows, and where there is work, the other records and pauses that cover the machines.
+	Claims bool
+	// NewAccount says that the target has accepted no pin of the image in its account. With
+	// Claims, a fleet that has no record there then looks for one elsewhere even without work.
+	NewAccount bool
+	// ClearHold passes over the holds among those claims.
+	ClearHold bool
 }
 
 // Observe compares a fleet with its goal. It only reads, and needs no secret.
 func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report, error) {
-	b := newBook()
-	info, err := f.store().Read(ctx, f.recordName(), &b.record)
+	b, report := newBook(), &Report{}
+	info, err := f.observeRecord(ctx, &b.record, report)
 	if err != nil {
 		return nil, err
 	}
@@ -34,8 +43,9 @@ func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report
 		return nil, err
 	}
 	j, open := b.journal()
-	report := &Report{Unfinished: open, Locked: info.Locked, Machines: members(machines, j, goal, nil)}
-	report.Unsettled, report.Replaced = j.Failure != "", b.record.replacedDisks()
+	report.Machines = members(machines, j, goal, nil)
+	report.Unfinished = report.Unfinished || open
+	report.Unsettled = report.Unsettled || j.Failure != ""
 	for _, e := range j.Machines {
 		report.Unsettled = report.Unsettled || e.Open || e.StandIn
 	}
@@ -53,25 +63,67 @@ func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report
 			return nil, err
 		}
 	}
-	preflight := o.Preflight && (report.Outdated() > 0 || report.StaleModel) && report.Failure == ""
-	if !o.Health && !preflight {
-		return report, nil
-	}
-	if machines, err = d.look(ctx); err != nil {
-		return nil, err
-	}
-	verdicts := newProber(&f, goal.Image, o.RunCommands).probeAll(ctx, machines, nil)
-	report.Machines = members(machines, j, goal, verdicts)
-	if preflight {
-		if err := checkFleet(ctx, &f, d, goal, j, machines, verdicts, report, o.AcceptSick); err != nil {
+
+	var claims Report
+	mayHaveMoved := !info.Exists && (report.HasWork() || o.NewAccount)
+	if o.Claims && (report.HasWork() || mayHaveMoved || len(d.otherStandIns()) > 0) {
+		heldImage := goal.Image
+		if o.ClearHold {
+			heldImage = Image{}
+		}
+		if err := f.checkClaims(ctx, heldImage, machines, d.otherStandIns(), mayHaveMoved, &claims); err != nil {
 			return nil, err
 		}
 	}
-	if open {
+	// While another fleet's run is changing the machines, they cannot be judged.
+	o.Preflight = o.Preflight && (report.Outdated() > 0 || report.StaleModel) && report.Failure == "" && !claims.Locked
+	if o.Health || o.Preflight {
+		if err := f.observeHealth(ctx, d, goal, j, o, report); err != nil {
+			return nil, err
+		}
+	}
+	report.Locked = report.Locked || claims.Locked
+	report.Problems, report.Warnings = append(report.Problems, claims.Problems...), append(report.Warnings, claims.Warnings...)
+	return report, nil
+}
+
+// observeRecord reads the fleet's record, less the work that is on other machines than it has now.
+func (f *Fleet) observeRecord(ctx context.Context, r *record, report *Report) (info state.Info, err error) {
+	if *r, info, err = f.readRecord(ctx); err != nil {
+		return info, err
+	}
+	report.Locked, report.Replaced = info.Locked, r.replacedDisks()
+	if misfit := r.misfit(f); misfit != nil {
+		report.Problems = append(report.Problems, misfit.Error())
+		r.Journal, r.Set = nil, setHold{}
+	}
+	warning, err := f.checkSetOnRecord(ctx, r)
+	if warning != "" {
+		report.Warnings = append(report.Warnings, warning)
+		report.Unfinished, report.Unsettled = true, true // A run has to drop them from the stored record too.
+		r.forgetSet()
+	}
+	return info, err
+}
+
+// observeHealth probes the machines, and with Preflight judges them. j is zero where no journal is open.
+func (f *Fleet) observeHealth(ctx context.Context, d driver, goal Goal, j journal, o ObserveOptions, report *Report) error {
+	machines, err := d.look(ctx)
+	if err != nil {
+		return err
+	}
+	verdicts := newProber(f, goal.Image, o.RunCommands).probeAll(ctx, machines, nil)
+	report.Machines = members(machines, j, goal, verdicts)
+	if o.Preflight {
+		if err := checkFleet(ctx, f, d, goal, j, machines, verdicts, report, o.AcceptSick); err != nil {
+			return err
+		}
+	}
+	if j.Machines != nil {
 		// Nothing may keep a run from restoring the machines that the journal shows missing.
 		report.Warnings, report.Problems = append(report.Warnings, report.Problems...), nil
 	}
-	return report, nil
+	return nil
 }
 
 // members lists a fleet's machines, with those that a rollout has deleted and not yet made again.
@@ -88,7 +140,8 @@ func members(machines []machine, j journal, goal Goal, verdicts map[string]verdi
 		}
 	}
 	for key, e := range j.Machines {
-		if e.Open && !e.StandIn && !seen[key] && e.Instance.VMID == "" {
+		// One that has no model was not deleted by the rollout, and will be let go.
+		if e.Open && !e.StandIn && !seen[key] && e.VM.Model != nil {
 			list = append(list, Machine{ID: e.ID, Name: e.ID.Name(), Outdated: true, Changing: true, Missing: true})
 		}
 	}

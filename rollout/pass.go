@@ -36,7 +36,9 @@ type pass struct {
 	proofs   map[string]*proof
 	finished chan finishedStep
 	// sickSince has the machines that passed their gate and then turned sick.
-	sickSince  map[string]time.Time
+	sickSince map[string]time.Time
+	// refusals says, by key, why a machine is left as it is.
+	refusals   map[string]error
 	stuckSince time.Time
 	blindSince time.Time
 	announced  bool
@@ -64,6 +66,7 @@ func (r *run) newPass(ctx context.Context, image Image) (*pass, error) {
 	p := &pass{
 		run: r, image: image, driver: newDriver(r.fleet, r.book, image), prober: newProber(r.fleet, image, true),
 		working: map[string]entry{}, proofs: map[string]*proof{}, sickSince: map[string]time.Time{}, finished: make(chan finishedStep),
+		refusals: map[string]error{},
 	}
 	machines, err := p.driver.survey(ctx)
 	if err != nil {
@@ -80,13 +83,11 @@ func (r *run) newPass(ctx context.Context, image Image) (*pass, error) {
 }
 
 // versionOf is the version that a machine's scripts are told. In an undo it is the one that the machine runs.
-func (p *pass) versionOf(m machine) (version string) {
-	p.book.read(func(r *record) {
-		if version = p.image.Version; r.Journal != nil && r.Journal.Machines[m.id.Key()].Back {
-			version = p.goal.VersionOf(m.origin)
-		}
-	})
-	return version
+func (p *pass) versionOf(m machine) string {
+	if p.book.entry(m.id.Key()).Back {
+		return p.goal.VersionOf(m.origin)
+	}
+	return p.image.Version
 }
 
 func (p *pass) roll(ctx context.Context) error {
@@ -244,6 +245,11 @@ func (p *pass) situation(ctx context.Context, j journal) situation {
 		if u.outdated = p.goal.outdates(m); s.undoing {
 			u.outdated = e.Changed && !m.protected
 		}
+		// A reviewed plan lists only outdated machines, so no other may be deleted under one.
+		u.spared = m.protected || p.options.MayTake != nil
+		if p.refusals[key] != nil {
+			u.outdated, u.changed, u.spared = false, false, true
+		}
 		s.units = append(s.units, u)
 	}
 	if p.stop != nil || p.startsNone(j) || (j.Failure != "" && !s.undoing) {
@@ -259,7 +265,7 @@ func (p *pass) startsNone(j journal) bool { return p.restoreOnly && (p.handsOver
 
 // askToStop notices a signal or a pause.
 func (p *pass) askToStop(ctx context.Context) {
-	j, _ := p.book.journal()
+	j := p.book.progress()
 	if p.refused && p.undoing(j) {
 		p.stop, p.refused = nil, false
 	}
@@ -343,13 +349,19 @@ func (p *pass) end(ctx context.Context) error {
 	}
 	// Neither a restore nor a stop in the middle of a relapse completes a version.
 	remains = remains || (j.Failure == "" && (p.restoreOnly || len(p.sickSince) > 0))
+	left := p.leftForNextRun(j)
+	var refused error
+	for _, key := range slices.Sorted(maps.Keys(p.refusals)) {
+		refused = errors.Join(refused, p.refusals[key])
+	}
+	remains = remains || left != nil || refused != nil
 	p.releaseSet(ctx, j, remains || p.halt != nil || p.restoreOnly)
 	if !remains && p.halt == nil && !p.handsOver {
 		p.stop = nil
 		p.halted(p.book.write(ctx, func(r *record) { r.closeJournal(OutcomeDone) }))
 	}
 	if j.Failure == "" || p.restoreOnly {
-		return cmp.Or(p.halt, p.unwell, p.stop)
+		return cmp.Or(errors.Join(p.halt, refused), p.unwell, p.stop, left)
 	}
 	aftermath := "no machine is left on it"
 	switch {
@@ -360,5 +372,14 @@ func (p *pass) end(ctx context.Context) error {
 	case remains:
 		aftermath = "the rollback is unfinished, so run again"
 	}
-	return errors.Join(fmt.Errorf("%w: %s; %s; version %s is held until --clear-hold", ErrBadImage, j.Failure, aftermath, j.Goal.Version), p.halt)
+	return errors.Join(fmt.Errorf("%w: %s; %s; version %s is held until --clear-hold", ErrBadImage, j.Failure, aftermath, j.Goal.Version), p.halt, refused)
+}
+
+// leftForNextRun names the outdated VMs that others have put in the place of members, which no plan has seen.
+func (p *pass) leftForNextRun(j journal) error {
+	newcomers := slices.DeleteFunc(p.driver.newcomers(), func(m machine) bool { return !p.goal.outdates(m) })
+	if len(newcomers) == 0 || j.Failure != "" || p.restoreOnly || p.image.growsDisks() {
+		return nil
+	}
+	return fmt.Errorf("someone else has made %s again, on another image: %w", machineNames(newcomers), ErrStopped)
 }

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/imgsync/imgsync/internal/state"
@@ -13,36 +14,83 @@ type pause struct {
 	Paused bool      `json:"paused"`
 	Reason string    `json:"reason,omitempty"`
 	Time   time.Time `json:"time"`
+	// owner is nil in a pause that an older imgsync wrote, which binds every fleet of its name.
+	owner *owner
 }
 
-func (f *Fleet) pauseName() string { return state.Name("pauses", f.Group.GroupName(), f.Name) }
+// Label makes a pause a state.Labelled.
+func (p *pause) Label() any { return &p.owner }
 
-// pauseReason is "" unless the fleet is paused.
-func (f *Fleet) pauseReason(ctx context.Context) (string, error) {
-	var p pause
-	if _, err := f.store().Read(ctx, f.pauseName(), &p); err != nil || !p.Paused {
-		return "", err
+func (p *pause) belongsTo(f *Fleet) bool { return p.owner == nil || p.owner.is(f) }
+
+// why is "" unless the fleet is paused.
+func (p *pause) why() string {
+	if !p.Paused {
+		return ""
 	}
-	return cmp.Or(p.Reason, "no reason given"), nil
+	return cmp.Or(p.Reason, "no reason given")
+}
+
+// pauseReason is "" unless the fleet is paused, under its name or its former one.
+func (f *Fleet) pauseReason(ctx context.Context) (string, error) {
+	found, err := locate[pause](ctx, f, f.pauseName())
+	if err != nil || found.doc.Paused || f.RenamedFrom == "" {
+		return found.doc.why(), err
+	}
+	return f.former().pauseReason(ctx)
 }
 
 // Pause makes every run, on any machine, finish the fleet's machines in flight and start no more.
 func Pause(ctx context.Context, f Fleet, reason string) error {
-	return f.setPause(ctx, pause{true, reason, time.Now().UTC()})
+	return f.setPause(ctx, pause{Paused: true, Reason: reason, Time: time.Now().UTC()})
 }
 
 // Resume lets the next run go on with a paused fleet.
 func Resume(ctx context.Context, f Fleet) error {
+	if f.RenamedFrom != "" {
+		if err := Resume(ctx, *f.former()); err != nil {
+			return err
+		}
+	}
 	return f.setPause(ctx, pause{Time: time.Now().UTC()})
 }
 
+var errNamesake = errors.New("a fleet of the same name has just taken the document")
+
 func (f *Fleet) setPause(ctx context.Context, want pause) error {
-	return state.Update(ctx, f.store(), f.pauseName(), func(p *pause) (bool, error) {
-		changed := p.Paused != want.Paused || p.Reason != want.Reason
+	found, err := locate[pause](ctx, f, f.pauseName())
+	if err != nil {
+		return err
+	}
+	err = state.Update(ctx, f.store(), found.name, func(p *pause) (bool, error) {
+		if !p.belongsTo(f) {
+			return false, errNamesake
+		}
+		want.owner = f.owner()
+		if p.Paused && p.owner == nil {
+			want.owner = nil // An owner would lift it for the namesakes that it may be meant for.
+		}
+		ownerChanged := want.Paused && want.owner != nil && !p.owner.equal(want.owner)
+		changed := p.Paused != want.Paused || p.Reason != want.Reason || ownerChanged
 		*p = want
 		return changed, nil
 	})
+	if errors.Is(err, errNamesake) {
+		return f.setPause(ctx, want)
+	}
+	return err
 }
 
 // Unlock frees a fleet whose run is dead, and reports whether it was locked.
-func Unlock(ctx context.Context, f Fleet) (bool, error) { return f.store().Unlock(ctx, f.recordName()) }
+func Unlock(ctx context.Context, f Fleet) (bool, error) {
+	found, err := f.locateRecord(ctx)
+	if err != nil {
+		return false, err
+	}
+	locked, err := f.store().Unlock(ctx, found.name)
+	if err != nil || f.RenamedFrom == "" {
+		return locked, err
+	}
+	formerLocked, err := Unlock(ctx, *f.former())
+	return locked || formerLocked, err
+}

@@ -22,6 +22,8 @@ type unit struct {
 	parked bool
 	// busy is a machine that is being added, replaced, proved or removed. It never counts as healthy.
 	busy bool
+	// spared is a machine that may not be deleted just for being sick.
+	spared bool
 	// wasSick and wasParked tell how the rollout found it. Only a scale set knows the second.
 	wasSick, wasParked bool
 }

@@ -27,10 +27,9 @@ type OpenRollout struct {
 	Timeline *Timeline
 }
 
-// ReadRecord takes one request. A fleet that was never rolled has a zero Record.
+// ReadRecord takes one request as a rule. A fleet that was never rolled has a zero Record.
 func ReadRecord(ctx context.Context, f Fleet) (Record, error) {
-	var r record
-	info, err := f.store().Read(ctx, f.recordName(), &r)
+	r, info, err := f.readRecord(ctx)
 	if err != nil {
 		return Record{}, err
 	}
@@ -49,15 +48,15 @@ func (r Record) HoldOn(image, version string) (HeldVersion, bool) {
 // Hold keeps the fleet from being rolled onto a version until RunOptions.ClearHold.
 // It gives azure.ErrLocked while a run is at work on the fleet.
 func Hold(ctx context.Context, f Fleet, image, version, reason string) error {
-	var r record
-	ctx, lock, err := f.store().Lock(ctx, f.recordName(), &r)
+	ctx, b, err := f.openBook(ctx)
 	if err != nil {
 		return err
 	}
-	defer lock.Release(ctx)
-	if _, held := r.holdOn(Image{Name: image, Version: version}); held {
+	defer b.close(ctx)
+	if _, held := b.record.holdOn(Image{Name: image, Version: version}); held {
 		return nil
 	}
-	r.Holds = append(r.Holds, HeldVersion{Image: image, Version: version, Reason: reason, By: f.Actor, Time: time.Now().UTC()})
-	return lock.Write(ctx, &r)
+	return b.write(ctx, func(r *record) {
+		r.Holds = append(r.Holds, HeldVersion{Image: image, Version: version, Reason: reason, By: f.Actor, Time: time.Now().UTC()})
+	})
 }

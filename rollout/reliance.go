@@ -31,7 +31,7 @@ type Reliance struct {
 // nothing uses a disk or an image must read the journals afterwards, and not only before.
 func ReadReliance(ctx context.Context, account *azure.Account) (found Reliance, err error) {
 	store := state.New(account)
-	names, err := store.List(ctx, "fleets/")
+	names, err := store.List(ctx, recordFolder+"/")
 	if err != nil {
 		return found, fmt.Errorf("list the fleets' records: %w", err)
 	}

@@ -131,11 +131,31 @@ func (d *resizeDriver) add(ctx context.Context, e entry, like machine) error {
 	return d.vmDriver.add(ctx, e, d.withOrigin(like))
 }
 
-func (d *resizeDriver) begin(_ context.Context, e entry) (entry, error) { return e, nil }
+func (d *resizeDriver) begin(ctx context.Context, e entry) (entry, error) {
+	if d.fleet.Select.ScaleSet != "" {
+		m, err := d.describe(ctx, e.ID)
+		if err == nil && m.protected {
+			err = refusalError{e.ID, []string{"it has been given instance protection; lift that"}}
+		}
+		return e, err
+	}
+	vm, disk, err := d.readMember(ctx, e.ID)
+	if err != nil {
+		return e, err
+	}
+	e.VM.Doomed = vm.view.Properties.VMID
+	return e, d.judgeAgain(ctx, e, vm, disk, func(candidate, *findings, *findings) {})
+}
+
+// takeDown has nothing to do, since a restart deletes no machine.
+func (d *resizeDriver) takeDown(context.Context, entry) error { return nil }
 
 func (d *resizeDriver) untouched(ctx context.Context, e entry) (bool, error) {
 	if e.StandIn {
 		return d.vmDriver.untouched(ctx, e)
+	}
+	if m, known := d.lookUp(e.ID); known && !e.isOf(m.machine) {
+		return true, nil // The machine is gone, and the VM that has its name is not the entry's to start.
 	}
 	if len(d.pendingOn(e.ID)) > 0 {
 		return d.stillAsFound(ctx, e)

@@ -30,11 +30,17 @@ type ReplacedDisk struct {
 
 // replacedDisks claims those that an open rollout could go back to.
 func (r *record) replacedDisks() []ReplacedDisk {
+	newest, goesBackTo := map[string]int{}, map[string]bool{}
+	for n, retired := range r.Retired {
+		newest[strings.ToLower(retired.Machine)] = n
+	}
+	for _, e := range azure.Value(r.Journal).Machines {
+		goesBackTo[strings.ToLower(e.VM.Before.Disk)] = true
+	}
 	var disks []ReplacedDisk
 	for n, retired := range r.Retired {
 		disk := ReplacedDisk{Disk: retired.Disk, Machine: retired.Machine, Replaced: retired.Time}
-		newest := !slices.ContainsFunc(r.Retired[n+1:], func(later retiredDisk) bool { return strings.EqualFold(later.Machine, retired.Machine) })
-		if r.Journal != nil && (newest || r.Journal.goesBackTo(retired.Disk)) {
+		if r.Journal != nil && (newest[strings.ToLower(retired.Machine)] == n || goesBackTo[strings.ToLower(retired.Disk)]) {
 			disk.Claimed, disk.WayBack = "the open rollout may go back to it", true
 		}
 		disks = append(disks, disk)
@@ -44,8 +50,7 @@ func (r *record) replacedDisks() []ReplacedDisk {
 
 // ReplacedDisks reads the fleet's record of them, in one request.
 func ReplacedDisks(ctx context.Context, f Fleet) ([]ReplacedDisk, error) {
-	var r record
-	_, err := f.store().Read(ctx, f.recordName(), &r)
+	r, _, err := f.readRecord(ctx)
 	return r.replacedDisks(), err
 }
 
@@ -178,15 +183,13 @@ func (r *ReplacedDisk) examineBlob(ctx context.Context, f *Fleet) error {
 // lists and nothing claims, each after a last look, and then forgets it. It holds
 // the fleet's lock, and tells done what became of each, except those that failed.
 func (c DiskCleanup) Delete(ctx context.Context, names []string, done func(ReplacedDisk)) error {
-	f := c.Fleet
-	var r record
-	ctx, lock, err := f.store().Lock(ctx, f.recordName(), &r)
+	ctx, b, err := c.Fleet.openBook(ctx)
 	if err != nil {
 		return err
 	}
-	defer lock.Release(ctx)
+	defer b.close(ctx)
 	var failures []error
-	for _, disk := range r.replacedDisks() {
+	for _, disk := range b.record.replacedDisks() {
 		if !slices.Contains(names, disk.Disk) {
 			continue
 		}
@@ -197,9 +200,11 @@ func (c DiskCleanup) Delete(ctx context.Context, names []string, done func(Repla
 			continue
 		}
 		if disk.Claimed == "" {
-			r.Retired = slices.DeleteFunc(r.Retired, func(other retiredDisk) bool { return other.Disk == disk.Disk })
-			delete(r.Attached, strings.ToLower(disk.Disk))
-			if err := lock.Write(ctx, &r); err != nil {
+			err := b.write(ctx, func(r *record) {
+				r.strikeOff(disk.Disk)
+				delete(r.Attached, strings.ToLower(disk.Disk))
+			})
+			if err != nil {
 				return errors.Join(append(failures, err)...)
 			}
 		}

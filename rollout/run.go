@@ -45,6 +45,7 @@ type Result struct {
 // open. It gives azure.ErrLocked while another run is at work on the fleet.
 // Cancelling ctx is as safe as a kill, and as abrupt.
 func Run(ctx context.Context, f Fleet, goal Goal, o RunOptions) (Result, error) {
+	f.stop = o.Stop
 	r := &run{fleet: &f, goal: goal, options: o}
 	err := f.underLock(ctx, func(ctx context.Context, b *book) error {
 		r.book = b
@@ -55,11 +56,11 @@ func Run(ctx context.Context, f Fleet, goal Goal, o RunOptions) (Result, error) 
 
 // underLock does work that may touch machines, and tells the fleet's listeners when it is over.
 func (f *Fleet) underLock(ctx context.Context, work func(context.Context, *book) error) (err error) {
-	b := newBook()
-	if ctx, b.lock, err = f.store().Lock(ctx, f.recordName(), &b.record); err != nil {
+	ctx, b, err := f.openBook(ctx)
+	if err != nil {
 		return err
 	}
-	defer b.lock.Release(ctx)
+	defer b.close(ctx)
 	defer f.Events.Emit(event.Event{Kind: event.Ended, Target: f.Target, Fleet: f.Name})
 	if err = work(ctx, b); err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -74,9 +75,30 @@ type run struct {
 	goal    Goal
 	options RunOptions
 	result  Result
+	// rival is another fleet's work on the same machines. It keeps new work from starting.
+	rival error
+}
+
+// checkRecord sees that the record fits the machines, and that no other record has work on them.
+func (r *run) checkRecord(ctx context.Context) error {
+	if err := r.book.record.misfit(r.fleet); err != nil {
+		return err
+	}
+	warning, err := r.fleet.checkSetOnRecord(ctx, &r.book.record)
+	if warning != "" {
+		r.fleet.tell(event.Warning, warning)
+		err = r.book.write(ctx, (*record).forgetSet)
+	}
+	if err == nil && !r.options.RestoreOnly {
+		r.rival = r.fleet.awaitRivals(ctx, r.book.name)
+	}
+	return err
 }
 
 func (r *run) execute(ctx context.Context) error {
+	if err := r.checkRecord(ctx); err != nil {
+		return err
+	}
 	if r.options.ClearHold {
 		if err := r.book.write(ctx, func(rec *record) { rec.clearHold(r.goal.Image) }); err != nil {
 			return err
@@ -165,7 +187,7 @@ func (r *run) start(ctx context.Context) error {
 // preflight checks the fleet again under the lock, resolves every secret, and counts the outdated machines.
 func (p *pass) preflight(ctx context.Context, j journal) (int, error) {
 	machines, err := p.look(ctx)
-	if err != nil {
+	if err = cmp.Or(err, p.rival); err != nil {
 		return 0, err
 	}
 	report := &Report{Machines: members(machines, j, p.goal, p.verdicts), StaleModel: p.set.staleModel(p.goal)}

@@ -84,7 +84,7 @@ func (p *prober) runScript(ctx context.Context, s Script, m machine, purpose str
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case err != nil && limited.Err() != nil:
+	case err != nil && limited.Err() != nil && !errors.As(err, new(notRunError)):
 		return gateError{fmt.Errorf("the %s script timed out after %s", purpose, timeout)}
 	}
 	return err

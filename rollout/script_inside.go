@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
@@ -26,11 +27,7 @@ func (p *prober) runInside(ctx context.Context, script string, m machine, env []
 	for i := range lines {
 		input.Script = append(input.Script, &lines[i])
 	}
-	var result armcompute.RunCommandResult
-	err := patiently(ctx, p.fleet.Azure.Session, func() (err error) {
-		result, err = runCommand(ctx, p.fleet.Azure, m.id, input)
-		return err
-	})
+	result, err := p.sendScript(ctx, m.id, input)
 	if err != nil {
 		return err
 	}
@@ -48,21 +45,51 @@ func (p *prober) runInside(ctx context.Context, script string, m machine, env []
 	return nil
 }
 
-func runCommand(ctx context.Context, sub *azure.Subscription, id azure.ID, input armcompute.RunCommandInput) (armcompute.RunCommandResult, error) {
+// notRunError means that a script's time ran out while Azure kept it waiting, which says nothing of the machine.
+type notRunError struct {
+	// busy means that the machine was at work on an earlier script.
+	busy bool
+}
+
+func (e notRunError) Error() string {
+	if e.busy {
+		return "the machine was busy with another operation for all of the script's time"
+	}
+	return "Azure throttled Run Command, or did not answer, within the script's time"
+}
+
+// sendScript gives a notRunError if ctx ends without the script having had its time.
+func (p *prober) sendScript(ctx context.Context, id azure.ID, input armcompute.RunCommandInput) (result armcompute.RunCommandResult, err error) {
+	var accepted, throttled, busy bool
+	watched := azure.WhenThrottled(ctx, func(time.Duration) { throttled = true })
+	err = patiently(ctx, p.fleet.Azure.Session, func() error {
+		wait, err := beginRunCommand(watched, p.fleet.Azure, id, input)
+		accepted, busy = err == nil, busy || isBusy(err)
+		if accepted {
+			result, err = wait()
+		}
+		return err
+	})
+	if err != nil && ctx.Err() != nil && (!accepted || throttled || busy) {
+		return result, notRunError{busy: busy && !throttled}
+	}
+	return result, err
+}
+
+// beginRunCommand returns once Azure has accepted the script, with a function that waits for its end.
+func beginRunCommand(ctx context.Context, sub *azure.Subscription, id azure.ID, input armcompute.RunCommandInput) (func() (armcompute.RunCommandResult, error), error) {
 	if id.Is(azure.TypeScaleSetInstance) {
 		poller, err := sub.Compute.NewVirtualMachineScaleSetVMsClient().BeginRunCommand(ctx, id.GroupName(), id.Parent().Name(), id.Name(), input, nil)
-		if err != nil {
-			return armcompute.RunCommandResult{}, azure.Explain(err)
-		}
-		reply, err := azure.Wait(ctx, sub, poller)
-		return reply.RunCommandResult, err
+		return func() (armcompute.RunCommandResult, error) {
+			reply, err := azure.Wait(ctx, sub, poller)
+			return reply.RunCommandResult, err
+		}, azure.Explain(err)
 	}
 	poller, err := sub.Compute.NewVirtualMachinesClient().BeginRunCommand(ctx, id.GroupName(), id.Name(), input, nil)
-	if err != nil {
-		return armcompute.RunCommandResult{}, azure.Explain(err)
-	}
-	reply, err := azure.Wait(ctx, sub, poller)
-	return reply.RunCommandResult, err
+	return func() (armcompute.RunCommandResult, error) {
+		reply, err := azure.Wait(ctx, sub, poller)
+		return reply.RunCommandResult, err
+	}, azure.Explain(err)
 }
 
 func encoded(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }

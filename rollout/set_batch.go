@@ -2,8 +2,10 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/imgsync/imgsync/internal/azure"
@@ -24,8 +26,8 @@ type batch struct {
 	// after is the instances once the operation has ended, and image the model's then.
 	after []instance
 	image string
-	// spared has, by key, whether protection kept an instance out of the operation.
-	spared map[string]bool
+	// spared says, by key, what kept an instance out of the operation.
+	spared map[string]error
 	err    error
 }
 
@@ -34,7 +36,7 @@ func (d *setDriver) together(ctx context.Context, kind batchKind, e entry, opera
 	d.mu.Lock()
 	b, gathering := d.batches[kind]
 	if !gathering {
-		b = &batch{done: make(chan struct{}), spared: map[string]bool{}}
+		b = &batch{done: make(chan struct{}), spared: map[string]error{}}
 		d.batches[kind] = b
 	}
 	b.entries = append(b.entries, e)
@@ -73,48 +75,87 @@ func instanceOf(instances []instance, e entry) *instance {
 
 // act posts an action for those of a batch's instances that still need it.
 // Azure refuses it for all if one has gone meanwhile, so that is tried again.
-func (d *setDriver) act(ctx context.Context, b *batch, action string, needs func(*instance) bool) (err error) {
+func (d *setDriver) act(ctx context.Context, b *batch, action string, needs func(*instance) bool) error {
 	const tries = 3
 	var failure error
 	for try := 0; ; try++ {
-		if _, b.after, err = d.quiet(ctx); err != nil {
-			return err
-		}
-		var ids []string
-		for _, e := range b.entries {
-			i := instanceOf(b.after, e)
-			if i == nil || !needs(i) {
-				continue
-			}
-			if spared, err := d.spares(ctx, i, e); err != nil {
-				return err
-			} else if b.spared[e.ID.Key()] = spared; !spared {
-				ids = append(ids, i.view.ID.Name())
-			}
-		}
+		ids, err := d.pick(ctx, b, needs)
 		switch {
-		case len(ids) == 0:
-			return nil
+		case err != nil || len(ids) == 0:
+			return err
 		case try == tries && failure == nil:
 			return fmt.Errorf("%s on scale set %s succeeded and left instances %s as they were", action, d.id.Name(), strings.Join(ids, ", "))
-		case try == tries:
+		case try == tries || wasCutShort(failure):
 			return failure
 		}
+		// A request that has waited out a throttle goes ahead only if the same instances would still be picked.
+		first := true
+		stillWanted := func(ctx context.Context) error {
+			if first {
+				first = false
+				return nil
+			}
+			now, err := d.pick(ctx, b, needs)
+			if err == nil && !slices.Equal(now, ids) {
+				err = errChanged
+			}
+			return err
+		}
 		// Without ids the action would be for every instance.
-		failure = d.fleet.write(ctx, azure.Call{Method: http.MethodPost, ID: d.id.Child(action), Body: map[string][]string{"instanceIds": ids}})
+		call := azure.Call{Method: http.MethodPost, ID: d.id.Child(action), Body: map[string][]string{"instanceIds": ids}}
+		if failure = d.fleet.write(azure.WithCheck(ctx, stillWanted), call); errors.Is(failure, errChanged) {
+			failure = fmt.Errorf("something keeps changing scale set %s; run again once that has ended", d.id.Name())
+		}
 	}
 }
 
-// spares looks at an instance's protection a last time, since a drain may have lasted hours and Azure would not stop
+// pick reads the set afresh, and gives the ids of the batch's instances that the action is still for.
+func (d *setDriver) pick(ctx context.Context, b *batch, needs func(*instance) bool) (ids []string, err error) {
+	set, instances, err := d.quiet(ctx)
+	b.after = instances
+	if err != nil {
+		return nil, err
+	}
+	grown, err := d.heedGrowth(ctx, &set.view)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range b.entries {
+		i, key := instanceOf(instances, e), e.ID.Key()
+		if i == nil || !needs(i) {
+			continue
+		}
+		if grown && e.Instance.Leaving {
+			b.spared[key] = errResized
+		}
+		if b.spared[key] == nil {
+			if b.spared[key], err = d.whySpared(ctx, i, e); err != nil {
+				return nil, err
+			}
+		}
+		if b.spared[key] == nil {
+			ids = append(ids, i.view.ID.Name())
+		}
+	}
+	return ids, nil
+}
+
+// whySpared judges an instance a last time, since a drain may have lasted hours and Azure would not stop
 // the action. It does not apply to a new instance that never served, nor to one on its way back.
-func (d *setDriver) spares(ctx context.Context, i *instance, e entry) (bool, error) {
+func (d *setDriver) whySpared(ctx context.Context, i *instance, e entry) (why, err error) {
 	if !e.Instance.Leaving && (e.Instance.From == "" || e.Back) {
-		return false, nil
+		return nil, nil
 	}
 	if d.set.view.flexible() {
 		if err := d.learnProtection(ctx, i); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
-	return d.machines([]instance{*i})[0].protected, nil
+	switch {
+	case d.machines([]instance{*i})[0].protected:
+		return errProtected, nil
+	case e.Instance.Leaving && len(i.view.Properties.StorageProfile.DataDisks) > 0:
+		return refusalError{e.ID, []string{"it has been given a data disk, which a new instance would not get; run again to have that judged"}}, nil
+	}
+	return nil, nil
 }

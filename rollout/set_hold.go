@@ -57,7 +57,7 @@ func (d *setDriver) takeHold(ctx context.Context) error {
 	for _, setting := range autoscale {
 		hold.Autoscale = withItem(hold.Autoscale, setting.ID)
 	}
-	if err := d.book.write(ctx, func(r *record) { r.Set = hold }); err != nil {
+	if err := d.book.write(ctx, func(r *record) { r.Set, r.label.Set.UniqueID = hold, set.view.Properties.UniqueID }); err != nil {
 		return err
 	}
 	for _, setting := range autoscale {
@@ -93,12 +93,22 @@ func (d *setDriver) takeStock(ctx context.Context) error {
 	if d.book.noWayBack.Load() || d.fleet.Policy.KeepFailed && d.checkWayBack(ctx, stock.Back) != "" {
 		stock.Back = ""
 	}
-	return d.book.write(ctx, func(r *record) {
-		r.Set.Capacity = cmp.Or(r.Set.Capacity, &set.view.SKU.Capacity)
+	surge := d.limits().surge
+	err = d.book.write(ctx, func(r *record) {
+		switch capacity := set.view.SKU.Capacity; {
+		case r.Set.Capacity == nil:
+			r.Set.Capacity, r.label.Set.Ceiling = new(capacity), new(capacity)
+		case r.label.Set.Ceiling == nil: // An older imgsync began the rollout, and may have asked for a whole surge.
+			r.label.Set.Ceiling = new(*r.Set.Capacity + max(surge, r.Journal.addedInstances()))
+		}
 		if r.Journal.Set.Roster == nil {
 			r.Journal.Set = stock
 		}
 	})
+	if err == nil {
+		_, err = d.heedGrowth(ctx, &set.view)
+	}
+	return err
 }
 
 // wayBack is the image for a rollback: the model's, unless that is the goal
@@ -171,8 +181,8 @@ func (d *setDriver) change(ctx context.Context, set *whole[setView], values map[
 // aim points the model at the goal or at the way back, and returns that image.
 func (d *setDriver) aim(ctx context.Context, set *whole[setView], back bool) (string, error) {
 	image := d.goalImage()
-	if j, _ := d.book.journal(); back {
-		image = cmp.Or(j.Set.Back, set.view.image())
+	if back {
+		image = cmp.Or(d.book.progress().Set.Back, set.view.image())
 	}
 	if strings.EqualFold(image, set.view.image()) {
 		return image, nil
@@ -198,7 +208,7 @@ func (d *setDriver) letGo(ctx context.Context, j journal, remains bool) error {
 	defer func() { <-d.turn }()
 	hold := d.hold()
 	if d.held = false; d.set == nil {
-		return d.book.write(ctx, func(r *record) { r.Set = setHold{} })
+		return d.book.write(ctx, func(r *record) { r.keepOfSet(setHold{}) })
 	} else if !hold.unsettled() && hold.Mode == "" {
 		return nil
 	}
@@ -216,15 +226,21 @@ func (d *setDriver) letGo(ctx context.Context, j journal, remains bool) error {
 	if found := hold.Capacity; remains && found != nil && (*found != len(instances) || *found != set.view.SKU.Capacity) {
 		rest.Capacity = hold.Capacity
 	}
-	changes := map[string]any{}
-	for _, path := range hold.Switches {
-		changes[path] = true
-	}
 	// In another mode Azure would take down, at its own pace, every instance that is not on the model.
 	if slices.ContainsFunc(d.machines(instances), func(m machine) bool { return !m.protected && !strings.EqualFold(m.origin, image) }) &&
 		!azure.ID(image).Is(azure.TypeGalleryImage) {
 		rest.Mode = hold.Mode
-	} else if hold.Mode != "" {
+	}
+	return d.giveBack(ctx, set, hold, rest)
+}
+
+// giveBack restores the settings in hold, and leaves rest on record for a later run.
+func (d *setDriver) giveBack(ctx context.Context, set *whole[setView], hold, rest setHold) error {
+	changes := map[string]any{}
+	for _, path := range hold.Switches {
+		changes[path] = true
+	}
+	if hold.Mode != "" && rest.Mode == "" {
 		changes[modePath] = hold.Mode
 	}
 	if err := d.change(ctx, set, changes); err != nil {
@@ -235,5 +251,5 @@ func (d *setDriver) letGo(ctx context.Context, j journal, remains bool) error {
 			return err
 		}
 	}
-	return d.book.write(ctx, func(r *record) { r.Set = rest })
+	return d.book.write(ctx, func(r *record) { r.keepOfSet(rest) })
 }

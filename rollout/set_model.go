@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	"github.com/imgsync/imgsync/internal/azure"
 )
@@ -23,6 +24,8 @@ type setView struct {
 		Capacity int
 	}
 	Properties struct {
+		UniqueID          string
+		TimeCreated       time.Time
 		OrchestrationMode string
 		ProvisioningState string
 		UpgradePolicy     struct {
@@ -136,6 +139,14 @@ type setHold struct {
 
 // unsettled reports whether any run could give something back. The mode has to wait for the rollout's end.
 func (h setHold) unsettled() bool { return h.Capacity != nil || len(h.Autoscale)+len(h.Switches) > 0 }
+
+// setLabel ties what a record holds of a scale set to that very set, and to the sizes that imgsync gave it.
+type setLabel struct {
+	// UniqueID changes when a set is deleted and made again.
+	UniqueID string `json:"uniqueId,omitempty"`
+	// Ceiling is the largest capacity that imgsync's own requests can have left. One above it is someone else's wish.
+	Ceiling *int `json:"ceiling,omitempty"`
+}
 
 // setJournal is a scale set's part of a journal. Like an entry, it is changed only by replacing its fields.
 type setJournal struct {

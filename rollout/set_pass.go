@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -45,6 +46,7 @@ func (p *pass) steadySet(ctx context.Context) bool {
 		})
 		return false
 	}
+	p.budget = p.set.limits() // Someone else may have grown it.
 	return !p.exchanges() || len(p.working) > 0 || !p.adopt(ctx)
 }
 
@@ -54,6 +56,10 @@ func (p *pass) adopt(ctx context.Context) bool {
 	found := strangers(j, p.machines)
 	if len(found) == 0 {
 		return false
+	}
+	if err := p.set.lookForGrowth(ctx); err != nil {
+		p.halted(err)
+		return true
 	}
 	roster := maps.Clone(j.Set.Roster)
 	var added, failed []entry
@@ -127,7 +133,7 @@ func (p *pass) trade(ctx context.Context, d decision, s situation, j journal) {
 	if from, to := len(s.units), len(s.units)+d.grow; d.grow > 0 {
 		p.emit(event.Event{Kind: event.Info, Message: fmt.Sprintf("growing scale set %s from %d to %d instances", p.set.id.Name(), from, to)})
 		p.onSet(func() error { return p.set.grow(ctx, from, to, j.Failure != "") }, func(ctx context.Context, err error) {
-			if ctx.Err() != nil {
+			if ctx.Err() != nil || errors.As(err, new(overdueError)) || errors.Is(err, ErrStopped) {
 				p.halted(err)
 			} else {
 				p.setBack(err)
@@ -156,7 +162,7 @@ func (p *pass) releaseSet(ctx context.Context, j journal, remains bool) {
 
 // needsAsCanary reports an evicted instance that is worth booting again, since the set's model must not keep an untried image.
 func (p *pass) needsAsCanary(e entry) bool {
-	j, _ := p.book.journal()
+	j := p.book.progress()
 	return p.set != nil && !j.Proven && j.Failure == "" && !e.Back && p.evictions < toleratedSetbacks
 }
 

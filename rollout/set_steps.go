@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,13 @@ func (d *setDriver) grow(ctx context.Context, from, to int, back bool) error {
 				set, instances, err = d.quiet(ctx)
 			}
 		}
-		if err != nil || len(instances) != from {
+		if err != nil {
+			return err
+		}
+		if grown, err := d.heedGrowth(ctx, &set.view); grown || err != nil || len(instances) != from {
+			return err
+		}
+		if err := d.raiseCeiling(ctx, to); err != nil {
 			return err
 		}
 		failure := d.fleet.write(ctx, azure.Call{Method: http.MethodPatch, ID: d.id, IfMatch: set.view.Etag,
@@ -58,10 +65,7 @@ func (d *setDriver) remove(ctx context.Context, e entry) error {
 	if b.after != nil && ctx.Err() == nil && instanceOf(b.after, e) == nil {
 		return nil
 	}
-	if b.spared[e.ID.Key()] {
-		return errProtected
-	}
-	return b.err
+	return cmp.Or(b.spared[e.ID.Key()], b.err)
 }
 
 // replace upgrades an instance in place, which keeps its name, addresses and data disks.
@@ -75,7 +79,7 @@ func (d *setDriver) replace(ctx context.Context, e entry) error {
 		if err != nil {
 			return err
 		}
-		j, _ := d.book.journal()
+		j := d.book.progress()
 		if b.image, err = d.aim(ctx, set, e.Back || (j.Failure != "" && !d.fleet.keepsFailed(d.book))); err != nil {
 			return err
 		}
@@ -83,19 +87,16 @@ func (d *setDriver) replace(ctx context.Context, e entry) error {
 	})
 	i := instanceOf(b.after, e)
 	switch {
-	case b.spared[e.ID.Key()]:
-		return errProtected
+	case b.spared[e.ID.Key()] != nil:
+		return b.spared[e.ID.Key()]
 	case b.err != nil && (i == nil || !strings.EqualFold(i.origin(), b.image)):
 		return b.err
 	case i == nil:
-		if err := d.book.drop(ctx, e.ID); err != nil {
-			return err
-		}
-		return errGone
+		return errDeleted
 	case i.view.Properties.InstanceView == nil:
 		return nil
 	}
-	j, _ := d.book.journal()
+	j := d.book.progress()
 	canary := !j.Proven && j.Failure == "" && !e.Back
 	var m machine
 	i.view.Properties.InstanceView.applyTo(&m)
@@ -132,6 +133,17 @@ func (d *setDriver) begin(ctx context.Context, e entry) (entry, error) {
 	e.Instance = instanceWork{VMID: i.view.Properties.VMID, From: i.origin()}
 	return e, nil
 }
+
+// takeDown has nothing to do, since an upgrade in place deletes no instance.
+func (d *setDriver) takeDown(context.Context, entry) error { return nil }
+
+// checkVanished leaves it to replace, which finds an instance gone by itself.
+func (d *setDriver) checkVanished(context.Context, entry) error { return nil }
+
+func (d *setDriver) otherStandIns() []vmView { return nil }
+
+// newcomers is empty, since a set's new instances join the rollout as they appear.
+func (d *setDriver) newcomers() []machine { return nil }
 
 func (d *setDriver) untouched(ctx context.Context, e entry) (bool, error) {
 	d.turn <- struct{}{}

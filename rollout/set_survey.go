@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -180,28 +179,32 @@ func (d *setDriver) learnAddresses(ctx context.Context, instances []instance) er
 }
 
 // quiet waits until no operation is changing the set or its instances, and returns both.
-func (d *setDriver) quiet(ctx context.Context) (*whole[setView], []instance, error) {
-	// Azure gives up on a machine that does not provision after 40 minutes, and on an extension after 90.
-	const patience = 100 * time.Minute
-	for giveUp := time.Now().Add(patience); ; {
-		set := &whole[setView]{}
-		if err := d.arm.Get(ctx, d.id, nil, set); err != nil {
-			return nil, nil, fmt.Errorf("read scale set %s: %w", d.id.Name(), err)
-		}
-		if !underWay(set.view.Properties.ProvisioningState) {
-			instances, err := d.list(ctx)
-			if err != nil || !slices.ContainsFunc(instances, func(i instance) bool { return underWay(i.view.Properties.ProvisioningState) }) {
-				return set, instances, err
+func (d *setDriver) quiet(ctx context.Context) (set *whole[setView], instances []instance, err error) {
+	err = d.fleet.await(ctx, "an operation on scale set "+d.id.Name()+" to end", func(ctx context.Context) error {
+		for {
+			set = &whole[setView]{}
+			if err := d.arm.Get(ctx, d.id, nil, set); err != nil {
+				return fmt.Errorf("read scale set %s: %w", d.id.Name(), err)
+			}
+			if err := d.checkSameSet(&set.view); err != nil {
+				return err
+			}
+			if !underWay(set.view.Properties.ProvisioningState) {
+				instances, err = d.list(ctx)
+				if err != nil || !slices.ContainsFunc(instances, func(i instance) bool { return underWay(i.view.Properties.ProvisioningState) }) {
+					return err
+				}
+			}
+			// Twice the interval stays inside a set's 12 reads a minute.
+			if err := azure.Sleep(ctx, 2*d.arm.Session.PollInterval()); err != nil {
+				return err
 			}
 		}
-		if time.Now().After(giveUp) {
-			return nil, nil, fmt.Errorf("an operation on scale set %s has not ended in %s; see its activity log, and run again", d.id.Name(), patience)
-		}
-		// Twice the interval stays inside a set's 12 reads a minute.
-		if err := azure.Sleep(ctx, 2*d.arm.Session.PollInterval()); err != nil {
-			return nil, nil, err
-		}
+	})
+	if err != nil {
+		return nil, nil, err
 	}
+	return set, instances, nil
 }
 
 // goalImage is what the model must name to make instances of the goal.

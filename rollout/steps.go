@@ -1,9 +1,12 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/imgsync/imgsync/internal/azure"
 )
 
 // reopen takes up the work that an earlier run left open. A member that was
@@ -68,7 +71,22 @@ func (p *pass) reopenMember(ctx context.Context, e entry, undoing bool) {
 	})
 }
 
-func (p *pass) haltOnError(_ context.Context, err error) { p.halted(err) }
+func (p *pass) haltOnError(_ context.Context, err error) {
+	if !p.spare(err) {
+		p.halted(err)
+	}
+}
+
+// spare reports whether err is a refusal. Its machine then stays as it is, and the others go on.
+func (p *pass) spare(err error) bool {
+	var refusal refusalError
+	if !errors.As(err, &refusal) {
+		return false
+	}
+	p.refusals[refusal.machine.Key()] = fmt.Errorf("%s %w", nameOf(refusal.machine), refusal)
+	p.warn("%v", p.refusals[refusal.machine.Key()])
+	return true
+}
 
 func (p *pass) add(ctx context.Context, like machine, back bool) {
 	e := entry{ID: p.cloner.nameStandIn(), StandIn: true, Open: true, Back: back}
@@ -87,10 +105,10 @@ func (p *pass) afterAdd(e entry) func(context.Context, error) {
 			return
 		case blamesImage(err) && !e.Back:
 			p.fail(ctx, err.Error())
-		case !errors.Is(err, errGone):
+		case !errors.Is(err, errGone) && !p.spare(err):
 			p.halted(err)
 		}
-		if e.ID != "" && ctx.Err() == nil {
+		if e.ID != "" && ctx.Err() == nil && !wasCutShort(err) {
 			p.discard(ctx, e)
 		}
 	}
@@ -122,48 +140,108 @@ func (p *pass) dismiss(ctx context.Context, e entry) error {
 		what = "stand-in"
 	}
 	p.say(e.ID, "removing", what)
-	if err := p.driver.remove(ctx, e); errors.Is(err, errProtected) {
+	err := p.driver.remove(ctx, e)
+	switch {
+	case errors.Is(err, errProtected), errors.Is(err, errResized):
 		p.warn("%s: %v", nameOf(e.ID), err)
 		return p.release(ctx, e)
-	} else if err != nil {
+	case errors.As(err, new(refusalError)):
+		return cmp.Or(p.release(ctx, e), err)
+	case err != nil:
 		return err
 	}
 	p.say(e.ID, "removed", what)
-	return p.book.drop(ctx, e.ID)
+	return p.book.commit(ctx, change{Drop: e.ID, Shrunk: !e.StandIn})
 }
 
 func (p *pass) replace(ctx context.Context, m machine, back bool) {
 	e, healthy := p.book.entry(m.id.Key()), p.verdicts[m.id.Key()].healthy
 	e.ID, e.Open, e.Back, e.Power = m.id, true, back, m.restingPower()
 	p.spawn(e, func() error {
-		e, err := p.driver.begin(ctx, e)
-		if err != nil {
-			return err
-		}
-		if err := p.book.put(ctx, e); err != nil {
+		// A machine that is going back is sick by the image's fault, and its drain may be too.
+		ready, err := p.drainAndJudge(ctx, e, m, healthy || !back)
+		if errors.Is(err, errGone) {
+			return p.letGo(ctx, e.ID, err)
+		} else if err != nil {
 			return intactError{err}
 		}
-		// A machine that is going back is sick by the image's fault, and its drain may be too.
-		if err := p.drain(ctx, m, healthy || !back); err != nil {
-			return intactError{errors.Join(err, p.release(ctx, e))}
+		if err := p.book.put(ctx, ready); err != nil {
+			return intactError{err}
 		}
-		return p.bringUp(ctx, e)
+		return p.change(ctx, ready, func() error {
+			if err := p.driver.takeDown(ctx, ready); err != nil {
+				return err
+			}
+			return p.driver.replace(ctx, p.book.entry(e.ID.Key()))
+		})
 	}, p.afterBringUp(e))
 }
 
-// bringUp replaces a member. If that fails before the machine is touched, it goes back into service.
+// drainAndJudge judges a member before its drain, so that only a member is drained. A drain may last
+// hours, so it judges it again afterwards, and returns the entry from that read.
+func (p *pass) drainAndJudge(ctx context.Context, e entry, m machine, strict bool) (entry, error) {
+	first, err := p.driver.begin(ctx, e)
+	if err != nil || !p.drains(m) {
+		return first, err
+	}
+	draining := first.draining()
+	if err := p.book.put(ctx, draining); err != nil {
+		return e, err
+	}
+	drainErr := p.drain(ctx, m, strict)
+	last, err := p.driver.begin(ctx, e)
+	if errors.Is(err, errGone) {
+		return e, err // The drain of a machine that is gone may well have failed.
+	}
+	if drainErr != nil || err != nil {
+		return e, errors.Join(drainErr, err, p.release(ctx, draining))
+	}
+	return last, nil
+}
+
+// letGo ends the work on a machine that is no longer the fleet's, and returns why. One that is
+// still there gets back what the work had changed, and goes back into service if it never left it.
+func (p *pass) letGo(ctx context.Context, id azure.ID, why error) error {
+	e := p.book.entry(id.Key())
+	if e.ID == "" {
+		return why
+	}
+	if e.Open {
+		intact, err := p.driver.untouched(ctx, e)
+		if intact {
+			err = p.release(ctx, e)
+		} else if err == nil {
+			_, err = p.driver.settle(ctx, e, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return cmp.Or(p.book.drop(ctx, id), why)
+}
+
+// bringUp goes on with a member whose entry is open.
 func (p *pass) bringUp(ctx context.Context, e entry) error {
+	return p.change(ctx, e, func() error { return p.driver.replace(ctx, e) })
+}
+
+// change does the work on a member. If that fails before the machine is touched, it goes back into service.
+func (p *pass) change(ctx context.Context, e entry, work func() error) error {
 	step := "replacing"
 	if e.Back {
 		step = "restoring"
 	}
 	p.say(e.ID, step, "")
-	err := p.driver.replace(ctx, e)
-	if err != nil && ctx.Err() == nil {
-		e = p.book.entry(e.ID.Key())
-		if intact, _ := p.driver.untouched(ctx, e); intact {
-			return intactError{errors.Join(err, p.release(ctx, e))}
-		}
+	err := work()
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	if errors.Is(err, errGone) {
+		return p.letGo(ctx, e.ID, err)
+	}
+	e = p.book.entry(e.ID.Key())
+	if intact, _ := p.driver.untouched(ctx, e); intact {
+		return intactError{errors.Join(err, p.release(ctx, e))}
 	}
 	return err
 }
@@ -176,6 +254,10 @@ func (p *pass) afterBringUp(e entry) func(context.Context, error) {
 			p.awaitProof(e)
 		case (errors.Is(err, errGone) || errors.Is(err, errProtected)) && !e.Open:
 			p.warn("%v", err)
+		case !e.Open && p.spare(err):
+			return
+		case e.Open && e.Back && isRefusal(err):
+			p.halted(fmt.Errorf("%w; mend that and run again, or %s", err, p.fleet.giveUpAdvice(e.ID)))
 		case !e.Open || e.Back || ctx.Err() != nil || errors.As(err, &intactError{}):
 			p.halted(err)
 		case blamesImage(err):
@@ -205,14 +287,15 @@ func (p *pass) turnBack(ctx context.Context, e entry) {
 	}, p.afterBringUp(e))
 }
 
+func (p *pass) drains(m machine) bool { return p.fleet.Policy.Drain != nil && m.power == running }
+
 // drain runs the drain hook on a running machine. Its failure counts only if strict.
 func (p *pass) drain(ctx context.Context, m machine, strict bool) error {
-	hook := p.fleet.Policy.Drain
-	if hook == nil || m.power != running {
+	if !p.drains(m) {
 		return nil
 	}
 	p.say(m.id, "draining", "")
-	err := p.prober.runScript(ctx, *hook, m, "drain")
+	err := p.prober.runScript(ctx, *p.fleet.Policy.Drain, m, "drain")
 	if err == nil {
 		return nil
 	}
@@ -225,21 +308,22 @@ func (p *pass) drain(ctx context.Context, m machine, strict bool) error {
 
 // release puts a machine that may have been drained, and was not deleted, back into service.
 func (p *pass) release(ctx context.Context, e entry) error {
-	e, err := p.driver.settle(ctx, e, false)
+	kept, err := p.driver.settle(ctx, e, false)
 	if err != nil {
 		return err
 	}
 	if hook := p.fleet.Policy.Ready; hook != nil && e.Power == "" {
 		m, err := p.driver.describe(ctx, e.ID)
-		if err == nil {
+		if err == nil && e.isOf(m) {
 			err = p.prober.runScript(ctx, *hook, m, "ready")
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, errGone) {
 			p.warn("%s may still be drained: %v", nameOf(e.ID), err)
 		}
 	}
-	if e.Open = false; !e.StandIn && !e.Changed {
+	if !kept.StandIn && !kept.Changed {
 		return p.book.drop(ctx, e.ID)
 	}
-	return p.book.put(ctx, e)
+	kept.Open = false
+	return p.book.put(ctx, kept)
 }

@@ -14,7 +14,16 @@ func (d swapDriver) check(ctx context.Context, outdated []machine, b budget, rep
 			"use `strategy: rebuild`, or an image with `osState: specialized`", d.image.Name)
 		return nil
 	}
-	return d.judgeForImage(ctx, outdated, b, report, func(c candidate, definition *definitionView, problems, warnings *findings) {
+	own, err := d.swapRules(ctx, b, report)
+	if err != nil {
+		return err
+	}
+	return d.judgeForImage(ctx, outdated, b, report, own)
+}
+
+func (d swapDriver) swapRules(ctx context.Context, b budget, report *Report) (rules, error) {
+	definition, err := d.readDefinition(ctx, report)
+	return func(c candidate, problems, warnings *findings) {
 		switch disk := c.vm.view.osDisk(); {
 		case disk.unmanaged():
 			problems.add(c.machine, "has an unmanaged OS disk, and only a managed one can be swapped; convert the VM, or use `strategy: rebuild`")
@@ -33,7 +42,19 @@ func (d swapDriver) check(ctx context.Context, outdated []machine, b budget, rep
 			warnings.add(c.machine, "was provisioned with a password, without which a rollback can make no stand-in; "+
 				"state `provisioning.adminPassword`, or set maxUnavailable to 1 or more")
 		}
-	})
+	}, err
+}
+
+// judgeSwap gives a refusalError for a VM whose disk may not be swapped any more.
+func (d swapDriver) judgeSwap(ctx context.Context, e entry, vm *whole[vmView], disk *whole[diskView]) error {
+	if e.Back {
+		return d.judgeAgain(ctx, e, vm, disk, func(c candidate, problems, _ *findings) { checkOSDiskMayGo(c, problems) })
+	}
+	own, err := d.swapRules(ctx, budget{}, &Report{})
+	if err != nil {
+		return err
+	}
+	return d.judgeAgain(ctx, e, vm, disk, own)
 }
 
 // checkStandIn applies where a member stays as it is, and only its clone needs what Azure never gives back.

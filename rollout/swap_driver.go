@@ -20,7 +20,10 @@ func (d swapDriver) begin(ctx context.Context, e entry) (entry, error) {
 	if (e.Back && !e.VM.Swap) || (!e.Back && !d.fleet.Policy.Swap) {
 		return d.vmDriver.begin(ctx, e)
 	}
-	vm, disk, err := d.readMember(ctx, e.ID)
+	vm, disk, err := d.readForWork(ctx, e)
+	if err == nil {
+		err = d.judgeSwap(ctx, e, vm, disk)
+	}
 	if err != nil {
 		return e, err
 	}
@@ -37,6 +40,13 @@ func (d swapDriver) begin(ctx context.Context, e entry) (entry, error) {
 	e.VM = vmWork{Swap: true, Doomed: e.VM.Doomed, OSDisk: disk, Disk: d.newDiskFor(&vm.view, false), Before: beforeOf(vm, disk, m.origin)}
 	// A disk's PUT is an upsert and takes no condition, so only a name that was seen free is journaled.
 	return e, d.checkFree(ctx, []string{e.VM.Disk})
+}
+
+func (d swapDriver) takeDown(ctx context.Context, e entry) error {
+	if e.VM.Swap {
+		return nil // The VM runs until its new disk is ready.
+	}
+	return d.vmDriver.takeDown(ctx, e)
 }
 
 // swapEnds are the disk that an entry's VM leaves and the one that it gets.
@@ -84,7 +94,7 @@ func (d swapDriver) replace(ctx context.Context, e entry) error {
 	}
 	vm, err := d.readOwn(ctx, e)
 	if err != nil || vm == nil {
-		return cmp.Or(err, errGone)
+		return cmp.Or[error](err, errDeleted)
 	}
 	switch from, to := e.swapEnds(); {
 	case hasDisk(&vm.view, to):
@@ -98,7 +108,7 @@ func (d swapDriver) replace(ctx context.Context, e entry) error {
 	}
 	d.remember(&vm.view, d.originAfter(e, &vm.view), false)
 	// A deallocated VM is booted only where it has to be the canary.
-	if j, _ := d.book.journal(); e.Power == deallocated && (j.Proven || e.Back) {
+	if e.Power == deallocated && (d.book.progress().Proven || e.Back) {
 		return d.bringTo(ctx, e.ID, deallocated)
 	}
 	if err = d.bringTo(ctx, e.ID, running); e.Back && blamesImage(err) {
@@ -120,6 +130,9 @@ func (d swapDriver) swap(ctx context.Context, e entry, vm *whole[vmView]) error 
 	var leaving, coming diskView
 	if err := d.arm.Get(ctx, azure.ID(to), nil, &coming); err != nil {
 		return fmt.Errorf("read the OS disk to swap in: %w", err)
+	}
+	if err := d.judgeBeforeStop(ctx, e); err != nil {
+		return err
 	}
 	if err := d.bringTo(ctx, e.ID, deallocated); err != nil {
 		return err
@@ -145,6 +158,19 @@ func (d swapDriver) swap(ctx context.Context, e entry, vm *whole[vmView]) error 
 		return fmt.Errorf("swap the OS disk: %w", err)
 	}
 	return nil
+}
+
+// judgeBeforeStop looks at the VM once more, since making its disk took a while. One that is stopped already must go on.
+func (d swapDriver) judgeBeforeStop(ctx context.Context, e entry) error {
+	asFound, err := d.stillAsFound(ctx, e)
+	if err != nil || !asFound || e.Back {
+		return err
+	}
+	vm, disk, err := d.readMember(ctx, e.ID)
+	if err != nil {
+		return err
+	}
+	return d.judgeSwap(ctx, e, vm, disk)
 }
 
 func (d swapDriver) settle(ctx context.Context, e entry, replaced bool) (entry, error) {

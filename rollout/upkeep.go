@@ -61,8 +61,8 @@ func ObserveUpkeep(ctx context.Context, f Fleet) (*UpkeepReport, error) {
 	if f.Upkeep.isZero() {
 		return report, nil
 	}
-	var rec record
-	if _, err := f.store().Read(ctx, f.recordName(), &rec); err != nil {
+	rec, _, err := f.readRecord(ctx)
+	if err != nil {
 		return nil, err
 	}
 	holders, err := f.listHolders(ctx)
@@ -104,6 +104,7 @@ func ObserveUpkeep(ctx context.Context, f Fleet) (*UpkeepReport, error) {
 // running, and then the restarts, inside the fleet's budget and gates. It takes
 // the same lock as Run, and is as safe to kill.
 func RunUpkeep(ctx context.Context, f Fleet, o RunOptions) (result UpkeepResult, err error) {
+	f.stop = o.Stop
 	err = f.underLock(ctx, func(ctx context.Context, b *book) error { return f.keepUp(ctx, b, o, &result) })
 	return result, err
 }
@@ -123,6 +124,9 @@ func (f *Fleet) keepUp(ctx context.Context, b *book, o RunOptions, result *Upkee
 	// After a failure, a disk that should have grown live must not cost a restart.
 	o.RestoreOnly = o.RestoreOnly || failure != nil
 	j, open := b.journal()
+	if err := b.record.misfit(f); err != nil {
+		return errors.Join(failure, err)
+	}
 	switch unfinished := open && j.Goal.growsDisks(); {
 	case !unfinished && (c.restarts() == 0 || o.RestoreOnly):
 		return failure

@@ -70,20 +70,22 @@ func seedOf(vm *vmView, origin string) string {
 
 // makeDisk makes an entry's new OS disk from its seed, unless that is done.
 func (d *vmDriver) makeDisk(ctx context.Context, e entry, from boot) error {
-	unmanaged, err := d.fleet.diskBlob(from.disk)
-	switch {
-	case err != nil:
-	case unmanaged != nil:
-		err = d.copyBlob(ctx, unmanaged, from.seed)
-	case e.VM.OSDisk == nil:
-		err = fmt.Errorf("%s has no OS disk to take the settings from", e.ID.Name())
-	default:
+	err := d.fleet.await(ctx, "it to be ready", func(ctx context.Context) error {
+		unmanaged, err := d.fleet.diskBlob(from.disk)
+		switch {
+		case err != nil:
+			return err
+		case unmanaged != nil:
+			return d.copyBlob(ctx, unmanaged, from.seed)
+		case e.VM.OSDisk == nil:
+			return fmt.Errorf("%s has no OS disk to take the settings from", e.ID.Name())
+		}
 		request := d.diskBody(e.VM.OSDisk, from)
 		if e.StandIn {
 			request = request.set("tags", e.VM.Model.view.Tags)
 		}
-		err = d.putDisk(ctx, azure.ID(from.disk), request)
-	}
+		return d.putDisk(ctx, azure.ID(from.disk), request)
+	})
 	if err != nil {
 		return fmt.Errorf("make the OS disk %s: %w", diskName(from.disk), err)
 	}

@@ -29,7 +29,16 @@ type candidate struct {
 }
 
 func (d *vmDriver) check(ctx context.Context, outdated []machine, b budget, report *Report) error {
-	return d.judgeForImage(ctx, outdated, b, report, func(c candidate, definition *definitionView, problems, warnings *findings) {
+	own, err := d.rebuildRules(ctx, b, report)
+	if err != nil {
+		return err
+	}
+	return d.judgeForImage(ctx, outdated, b, report, own)
+}
+
+func (d *vmDriver) rebuildRules(ctx context.Context, b budget, report *Report) (rules, error) {
+	definition, err := d.readDefinition(ctx, report)
+	return func(c candidate, problems, warnings *findings) {
 		d.checkImage(c, problems)
 		d.checkTraits(c, definition, problems, warnings)
 		d.checkExtensionsStated(c, problems)
@@ -40,24 +49,17 @@ func (d *vmDriver) check(ctx context.Context, outdated []machine, b budget, repo
 		d.checkCloneable(c, b, problems)
 		d.checkSideEffects(c, warnings)
 		d.checkRetired(c, warnings)
-	})
+	}, err
 }
 
-// judgeForImage is judge for VMs that get a new image. Its definition may be nil.
-func (d *vmDriver) judgeForImage(ctx context.Context, outdated []machine, b budget, report *Report,
-	rules func(c candidate, definition *definitionView, problems, warnings *findings)) error {
+// judgeForImage is judge for VMs that get a new image.
+func (d *vmDriver) judgeForImage(ctx context.Context, outdated []machine, b budget, report *Report, own rules) error {
 	candidates, err := d.readCandidates(ctx, outdated)
 	if err != nil {
 		return err
 	}
-	definition, err := d.readDefinition(ctx, report)
-	if err != nil {
-		return err
-	}
 	d.warnOfNoWayBack(ctx, candidates, b, report)
-	return d.judge(ctx, candidates, b, report, func(c candidate, problems, warnings *findings) {
-		rules(c, definition, problems, warnings)
-	})
+	return d.judge(ctx, candidates, b, report, own)
 }
 
 func (d *vmDriver) readCandidates(ctx context.Context, outdated []machine) ([]candidate, error) {
@@ -83,11 +85,11 @@ func (d *vmDriver) readCandidates(ctx context.Context, outdated []machine) ([]ca
 }
 
 // judge applies a driver's own rules to each VM, and those that hold however a VM is taken down.
-func (d *vmDriver) judge(ctx context.Context, candidates []candidate, b budget, report *Report, rules func(c candidate, problems, warnings *findings)) error {
+func (d *vmDriver) judge(ctx context.Context, candidates []candidate, b budget, report *Report, own rules) error {
 	var problems, warnings findings
 	var footprints []footprint
 	for _, c := range candidates {
-		rules(c, &problems, &warnings)
+		own(c, &problems, &warnings)
 		checkAddresses(c, &problems)
 		d.checkGates(c, &problems)
 		footprints = append(footprints, c.footprint)
@@ -165,10 +167,7 @@ func (c candidate) parts() []azure.ID {
 			ids = append(ids, disk.ManagedDisk.ID)
 		}
 	}
-	for _, nic := range p.NetworkProfile.NetworkInterfaces {
-		ids = append(ids, nic.ID)
-	}
-	return ids
+	return append(ids, c.vm.view.nics()...)
 }
 
 // warnOfNoWayBack warns where a rollback would lack the image that a VM runs now.

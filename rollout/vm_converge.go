@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -15,7 +16,16 @@ const createAttempts = 3
 
 // converge drives whatever has the entry's name towards the VM that the entry
 // describes, one observed step at a time. It journals what it changes in e.
-func (d *vmDriver) converge(ctx context.Context, e *entry, secrets vmSecrets) (*whole[vmView], error) {
+func (d *vmDriver) converge(ctx context.Context, e *entry, secrets vmSecrets) (vm *whole[vmView], err error) {
+	err = d.fleet.await(ctx, "VM "+e.ID.Name()+" to be created", func(ctx context.Context) error {
+		vm, err = d.approach(ctx, e, secrets)
+		return err
+	})
+	return vm, err
+}
+
+// approach is converge without its deadline.
+func (d *vmDriver) approach(ctx context.Context, e *entry, secrets vmSecrets) (*whole[vmView], error) {
 	var failure error
 	for attempts := 0; ; {
 		vm, err := d.readVM(ctx, e.ID)
@@ -31,10 +41,10 @@ func (d *vmDriver) converge(ctx context.Context, e *entry, secrets vmSecrets) (*
 		case vm.view.is("Deleting"):
 			err = azure.Sleep(ctx, d.arm.Session.PollInterval())
 		case e.VM.dooms(&vm.view):
-			err = d.takeDown(ctx, &vm.view)
-		case !hasDisk(&vm.view, e.VM.Disk) && (!e.Back || !hasDisk(&vm.view, e.VM.Before.Disk)):
-			return nil, errors.New("someone else has made a VM of this name, and imgsync does not touch it; " +
-				"delete or rename that VM to let the next run restore the original")
+			err = d.deleteDoomed(ctx, e, vm)
+		case !e.owns(&vm.view):
+			return nil, fmt.Errorf("someone else has made a VM of this name, and imgsync does not touch it; "+
+				"delete that VM to let the next run restore the original, or %s", d.fleet.giveUpAdvice(e.ID))
 		case vm.view.is("Creating"), vm.view.is("Updating"):
 			err = azure.Sleep(ctx, d.arm.Session.PollInterval())
 		case vm.view.is("Failed"):
@@ -79,19 +89,40 @@ func (d *vmDriver) discard(ctx context.Context, e *entry, vm *whole[vmView], fai
 
 func (d *vmDriver) renameDisks(e *entry) { e.VM.Disk = d.newDiskFor(&e.VM.Model.view, e.Back) }
 
-// takeDown deletes a VM and nothing with it. The read that shows every
-// deleteOption at Detach also shows that the vmId is still the doomed one.
-func (d *vmDriver) takeDown(ctx context.Context, doomed *vmView) error {
-	return patiently(ctx, d.arm.Session, func() error {
-		vm, err := d.readVM(ctx, doomed.ID)
-		if err != nil || vm == nil || vm.view.Properties.VMID != doomed.Properties.VMID {
+// deleteDoomed deletes a VM that the entry dooms, and nothing with it. Before each try of
+// the request, a read shows that the vmId is still the doomed one and every deleteOption Detach.
+func (d *vmDriver) deleteDoomed(ctx context.Context, e *entry, vm *whole[vmView]) error {
+	mayBeInUse := !e.StandIn && !vm.view.is("Failed") && hasDisk(&vm.view, e.VM.Scrap...)
+	if mayBeInUse {
+		if err := d.keepLateChanges(ctx, e, vm); err != nil {
 			return err
 		}
-		if vm, err = d.setDependents(ctx, vm, nil); err != nil || vm == nil {
+	}
+	detached, err := d.setDependents(ctx, vm, nil)
+	if err != nil || detached == nil {
+		return err
+	}
+	unchanged := func(ctx context.Context) error {
+		now, err := d.readVM(ctx, e.ID)
+		switch {
+		case err != nil:
 			return err
+		case now == nil || now.view.Properties.VMID != vm.view.Properties.VMID || len(vmDependents(&now.view)) > 0:
+			return errChanged
+		case mayBeInUse && !sameSettings(vm, now):
+			return errChanged
 		}
-		return d.arm.Delete(ctx, doomed.ID)
-	})
+		return nil
+	}
+	err = d.fleet.write(azure.WithCheck(ctx, unchanged), azure.Call{Method: http.MethodDelete, ID: e.ID})
+	if errors.Is(err, errChanged) {
+		return nil // The caller reads it again.
+	}
+	return err
+}
+
+func (f *Fleet) giveUpAdvice(id azure.ID) string {
+	return fmt.Sprintf("give it up with `imgsync abandon --fleet %s/%s --machine %s`", f.Target, f.Name, nameOf(id))
 }
 
 // create sends the PUT. An outcome that the next read can tell more about is a failure, not an error.

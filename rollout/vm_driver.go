@@ -11,10 +11,16 @@ import (
 	"sync"
 
 	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/event"
 )
 
 // standInTag marks a stand-in, and keeps it out of every selector.
 const standInTag = "imgsync-standin"
+
+func isStandIn(tags map[string]string) bool {
+	_, marked := tagValue(tags, standInTag)
+	return marked
+}
 
 // vmDriver rebuilds standalone VMs. This file is how it sees them.
 type vmDriver struct {
@@ -27,13 +33,21 @@ type vmDriver struct {
 	// known has the fleet's VMs by key. The survey fills it and each step keeps it up.
 	known   map[string]knownVM
 	secrets map[string]vmSecrets
+	// rebuilding has the keys of the VMs that a step is deleting or creating just now.
+	rebuilding sync.Map
+	// successors are the selected VMs that have taken a member's name since the survey.
+	successors []machine
+	// definition is the image's, once it has been read.
+	definition *definitionView
+	// foreignStandIns are those in the resource group that the survey did not find in the journal.
+	foreignStandIns []vmView
 }
 
 type knownVM struct {
 	machine
 	nic azure.ID
-	// own is its vmId, and former that of the VM which had its name before.
-	own, former string
+	// unselected means that the selector has ceased to match it. It is kept only to be put back into service.
+	unselected bool
 }
 
 // newStandaloneDriver also heeds the journal, whose swaps must end as swaps whatever the policy says by now.
@@ -59,9 +73,12 @@ func (d *vmDriver) survey(ctx context.Context) ([]machine, error) {
 		return nil, fmt.Errorf("list VMs: %w", err)
 	}
 	j, _ := d.book.journal()
+	d.foreignStandIns = slices.DeleteFunc(slices.Clone(vms), func(vm vmView) bool {
+		return !isStandIn(vm.Tags) || j.Machines[vm.ID.Key()].StandIn
+	})
 	vms = slices.DeleteFunc(vms, func(vm vmView) bool {
-		_, journaled := j.Machines[vm.ID.Key()]
-		return !journaled && !d.fleet.Select.matches(vm.Name, vm.Tags)
+		e := j.Machines[vm.ID.Key()]
+		return !e.Open && !e.StandIn && !d.fleet.Select.matches(vm.Name, vm.Tags)
 	})
 	index := diskIndex{arm: d.arm}
 	for i := range vms {
@@ -74,20 +91,19 @@ func (d *vmDriver) survey(ctx context.Context) ([]machine, error) {
 	return d.machines(), nil
 }
 
+func (d *vmDriver) otherStandIns() []vmView { return d.foreignStandIns }
+
 func (d *vmDriver) remember(vm *vmView, origin string, standIn bool) {
 	if kept := d.attached(vm); origin == "" {
 		origin = kept.Origin
 	}
 	k := knownVM{nic: vm.primaryNIC(), machine: machine{id: vm.ID, name: vm.Name, windows: vm.windows(), origin: origin,
-		standIn: standIn, zone: strings.Join(vm.Zones, ",")}}
+		standIn: standIn, zone: strings.Join(vm.Zones, ","), tags: vm.Tags, vmID: vm.Properties.VMID}}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	before := d.known[vm.ID.Key()]
 	if before.nic.Equal(k.nic) {
 		k.address = before.address
-	}
-	if k.own, k.former = vm.Properties.VMID, before.former; before.own != k.own {
-		k.former = before.own
 	}
 	d.known[vm.ID.Key()] = k
 }
@@ -108,53 +124,108 @@ func (d *vmDriver) machines() []machine {
 	defer d.mu.Unlock()
 	var machines []machine
 	for _, key := range slices.Sorted(maps.Keys(d.known)) {
-		machines = append(machines, d.known[key].machine)
+		if !d.known[key].unselected {
+			machines = append(machines, d.known[key].machine)
+		}
 	}
 	return machines
 }
 
 // look takes one list for all. A resource group's list cannot carry state, so it is the subscription's.
 func (d *vmDriver) look(ctx context.Context) ([]machine, error) {
+	if err := d.learnAddresses(ctx); err != nil {
+		return nil, err
+	}
 	machines := d.machines()
 	if len(machines) == 0 {
 		return nil, nil
 	}
-	if err := d.learnAddresses(ctx); err != nil {
+	listed, err := d.listStates(ctx)
+	if err != nil {
 		return nil, err
 	}
-	machines = d.machines()
-	listed, err := azure.List[vmView](ctx, d.arm, d.arm.Scope().Collection(azure.TypeVM), url.Values{"statusOnly": {"true"}})
+	var found []machine
+	for _, m := range machines {
+		view, err := d.stateOf(ctx, m, listed[m.id.Key()])
+		if err != nil {
+			return nil, err
+		}
+		if view != nil {
+			view.applyTo(&m)
+			found = append(found, m)
+		}
+	}
+	return found, nil
+}
+
+// listedVM is a VM in a list of states.
+type listedVM struct {
+	ID         azure.ID
+	Properties struct {
+		VMID         string
+		InstanceView *instanceView
+	}
+}
+
+// listStates is by key. It is empty where the identity may not list the subscription.
+func (d *vmDriver) listStates(ctx context.Context) (map[string]listedVM, error) {
+	list, err := azure.List[listedVM](ctx, d.arm, d.arm.Scope().Collection(azure.TypeVM), url.Values{"statusOnly": {"true"}})
 	if err != nil && !azure.IsForbidden(err) {
 		return nil, fmt.Errorf("list the state of VMs: %w", err)
 	}
-	views := map[string]*instanceView{}
-	d.mu.Lock()
-	for _, vm := range listed {
-		// A deleted VM's health must not pass for that of the one which has its name now.
-		if former := d.known[vm.ID.Key()].former; former == "" || former != vm.Properties.VMID {
-			views[vm.ID.Key()] = vm.Properties.InstanceView
-		}
+	listed := make(map[string]listedVM, len(list))
+	for _, vm := range list {
+		listed[vm.ID.Key()] = vm
 	}
-	d.mu.Unlock()
-	j, _ := d.book.journal()
-	var found []machine
-	for _, m := range machines {
-		view := views[m.id.Key()]
-		// A list may lag or be brief, so what matters and is not in it is asked for.
-		if view == nil || (d.fleet.Policy.Health.Extension && view.VMHealth == nil && view.state("PowerState/") == string(running)) {
-			if view, err = d.instanceView(ctx, m.id); azure.IsNotFound(err) {
-				if !j.Machines[m.id.Key()].Open {
-					d.forget(m.id)
-				}
-				continue
-			} else if err != nil {
-				return nil, err
-			}
-		}
-		view.applyTo(&m)
-		found = append(found, m)
+	return listed, nil
+}
+
+// stateOf is nil for a machine that is gone, even if another VM has its name.
+func (d *vmDriver) stateOf(ctx context.Context, m machine, listed listedVM) (*instanceView, error) {
+	view, vmID := listed.Properties.InstanceView, listed.Properties.VMID
+	if _, busy := d.rebuilding.Load(m.id.Key()); busy {
+		return cmp.Or(view, &instanceView{}), nil // Its step watches it.
 	}
-	return found, nil
+	// Either the list lags, or the VM was replaced. One VM's health must not pass for another's.
+	if vmID != "" && vmID != m.vmID {
+		vm, err := d.readVM(ctx, m.id)
+		if err != nil {
+			return nil, err
+		}
+		if vm == nil || vm.view.Properties.VMID != m.vmID {
+			d.letGo(m, vm)
+			return nil, nil
+		}
+		view = nil
+	}
+	// A list may lag or be brief, so what matters and is not in it is asked for.
+	lacksHealth := view != nil && d.fleet.Policy.Health.Extension && view.VMHealth == nil && view.state("PowerState/") == string(running)
+	if view != nil && !lacksHealth {
+		return view, nil
+	}
+	view, err := d.instanceView(ctx, m.id)
+	if !azure.IsNotFound(err) {
+		return view, err
+	}
+	d.letGo(m, nil)
+	return nil, nil
+}
+
+// letGo forgets a machine that is gone, unless its open entry is yet to be dealt with.
+// successor is the VM that has its name now, or nil.
+func (d *vmDriver) letGo(m machine, successor *whole[vmView]) {
+	if d.book.entry(m.id.Key()).Open {
+		return
+	}
+	if why := d.checkMember(m.id, successor); why != nil && !m.standIn {
+		d.fleet.tell(event.Warning, m.name+": "+why.Error())
+	}
+}
+
+// markRebuilding keeps looks from asking for a VM that may be missing. The caller calls done when its step ends.
+func (d *vmDriver) markRebuilding(id azure.ID) (done func()) {
+	d.rebuilding.Store(id.Key(), true)
+	return func() { d.rebuilding.Delete(id.Key()) }
 }
 
 func (d *vmDriver) instanceView(ctx context.Context, id azure.ID) (*instanceView, error) {
@@ -192,10 +263,23 @@ func (d *vmDriver) learnAddresses(ctx context.Context) error {
 }
 
 func (d *vmDriver) describe(ctx context.Context, id azure.ID) (machine, error) {
-	err := d.learnAddresses(ctx)
+	if k, _ := d.lookUp(id); k.address == "" {
+		if err := d.learnAddresses(ctx); err != nil {
+			return machine{}, err
+		}
+	}
+	k, known := d.lookUp(id)
+	if !known {
+		return machine{}, errDeleted
+	}
+	return k.machine, nil
+}
+
+func (d *vmDriver) lookUp(id azure.ID) (knownVM, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.known[id.Key()].machine, err
+	k, known := d.known[id.Key()]
+	return k, known
 }
 
 // readVM returns a VM's whole model, or nil if there is no such VM.

@@ -217,6 +217,13 @@ func (v *vmView) primaryNIC() (id azure.ID) {
 	return id
 }
 
+func (v *vmView) nics() (ids []azure.ID) {
+	for _, nic := range v.Properties.NetworkProfile.NetworkInterfaces {
+		ids = append(ids, nic.ID)
+	}
+	return ids
+}
+
 func (v *vmView) osDisk() vmDisk { return v.Properties.StorageProfile.OSDisk }
 
 func (v *vmView) windows() bool { return strings.EqualFold(v.osDisk().OSType, "Windows") }

@@ -13,55 +13,16 @@ import (
 )
 
 func (d *vmDriver) begin(ctx context.Context, e entry) (entry, error) {
-	vm, disk, err := d.readMember(ctx, e.ID)
+	vm, disk, err := d.readForWork(ctx, e)
 	if err != nil {
 		return e, err
 	}
+	work := vmWork{Disk: d.newDiskFor(&vm.view, e.Back), Before: e.VM.Before}
 	if e.Back {
-		if err := restoreProfile(vm, e.VM.Before.OSProfile); err != nil {
-			return e, err
-		}
+		work.Scrap = []string{e.VM.Disk}
 	}
-	m, err := d.describe(ctx, e.ID)
-	if err != nil {
-		return e, err
-	}
-	secrets, err := d.secretsFor(ctx, m)
-	if err != nil {
-		return e, err
-	}
-	if vm.view.needsPassword() && secrets.password == "" && !d.image.Specialized {
-		return e, errors.New("the VM signs in by password, and provisioning.adminPassword gives none")
-	}
-	w := vmWork{Model: vm, OSDisk: disk, Address: m.address, Doomed: vm.view.Properties.VMID, Before: e.VM.Before}
-	if w.Dependents, err = d.dependents(ctx, &vm.view); err != nil {
-		return e, err
-	}
-	w.Disk = d.newDiskFor(&vm.view, e.Back)
-	if !e.Back {
-		w.Before = beforeOf(vm, disk, m.origin)
-	} else if hasDisk(&vm.view, e.VM.Disk) {
-		w.Scrap = []string{e.VM.Disk}
-	}
-	e.VM = w
-	return e, nil
-}
-
-// readMember reads a VM and its OS disk afresh, so that a change made during the rollout is not lost.
-func (d *vmDriver) readMember(ctx context.Context, id azure.ID) (*whole[vmView], *whole[diskView], error) {
-	vm, err := d.readVM(ctx, id)
-	if err != nil {
-		return nil, nil, err
-	}
-	if vm == nil || vm.view.is("Deleting") {
-		d.forget(id)
-		return nil, nil, errGone
-	}
-	if err := restoreProfile(vm, body(d.attached(&vm.view).OSProfile)); err != nil {
-		return nil, nil, err
-	}
-	disk, err := d.readOSDisk(ctx, &vm.view)
-	return vm, disk, err
+	e.VM = work
+	return d.capture(ctx, e, vm, disk)
 }
 
 // restoreProfile gives a model the osProfile that its VM had to be made without.
@@ -73,6 +34,9 @@ func restoreProfile(vm *whole[vmView], profile body) error {
 }
 
 func (d *vmDriver) untouched(ctx context.Context, e entry) (bool, error) {
+	if !e.StandIn && e.VM.Model == nil {
+		return true, nil
+	}
 	vm, err := d.readVM(ctx, e.ID)
 	if err != nil || vm == nil {
 		return false, err
@@ -97,10 +61,11 @@ func (d *vmDriver) turnBack(e entry) entry {
 }
 
 func (d *vmDriver) replace(ctx context.Context, e entry) error {
+	defer d.markRebuilding(e.ID)()
 	m := machine{id: e.ID, name: e.ID.Name(), address: e.VM.Address, zone: strings.Join(e.VM.Model.view.Zones, ",")}
 	if m.standIn = e.StandIn; m.standIn {
 		known, err := d.describe(ctx, e.ID)
-		if err != nil {
+		if err != nil && !errors.Is(err, errGone) {
 			return err
 		}
 		m.address = known.address
@@ -145,14 +110,18 @@ func (d *vmDriver) settle(ctx context.Context, e entry, replaced bool) (entry, e
 	if err != nil {
 		return e, err
 	}
+	if vm != nil && !e.owns(&vm.view) {
+		vm = nil // Someone else's VM has its name.
+	}
 	if e.StandIn {
 		// From here on it is a machine that serves, and no longer a half-made one.
-		if e.VM.Model, e.VM.OSDisk = nil, nil; vm != nil {
+		e.VM.Model, e.VM.OSDisk = nil, nil
+		if vm != nil {
 			e.VM.Doomed = vm.view.Properties.VMID
 		}
 		return e, nil
 	}
-	if vm != nil {
+	if vm != nil && e.VM.Model != nil {
 		if err := d.restoreDependents(ctx, e, vm); err != nil {
 			return e, err
 		}
@@ -173,7 +142,8 @@ func (d *vmDriver) settle(ctx context.Context, e entry, replaced bool) (entry, e
 // restoreDependents puts the deleteOptions back. An update that fails may take
 // the new model and leave the VM Failed, which only another update clears.
 func (d *vmDriver) restoreDependents(ctx context.Context, e entry, vm *whole[vmView]) error {
-	vm, err := d.setDependents(ctx, vm, e.VM.Dependents)
+	// Its owner may have attached a disk since the capture, and chosen its deleteOption.
+	vm, err := d.setDependents(ctx, vm, slices.Concat(e.VM.Dependents, vmDependents(&vm.view)))
 	if err != nil || vm == nil || len(e.VM.Dependents) == 0 || !vm.view.is("Failed") || e.VM.Model.view.is("Failed") {
 		return err
 	}
@@ -202,16 +172,14 @@ func (d *vmDriver) finish(ctx context.Context, e entry, vm *whole[vmView]) error
 	if vm == nil || !vm.view.osDisk().attached() {
 		return nil
 	}
-	d.book.read(func(r *record) {
-		if r.Attached == nil {
-			r.Attached = map[string]attachedDisk{}
-		}
-		if e.Back && before.Disk != "" {
-			r.Attached[strings.ToLower(before.Disk)] = attachedDisk{Origin: before.Origin, OSProfile: json.RawMessage(before.OSProfile)}
-		} else if !e.Back && vm.view.osDisk().unmanaged() {
-			r.Attached[strings.ToLower(e.VM.Disk)] = attachedDisk{Origin: d.image.BlobURL} // a blob does not say what it was copied from
-		}
-	})
+	remember := func(disk string, facts attachedDisk) {
+		d.book.note(change{Attached: map[string]attachedDisk{strings.ToLower(disk): facts}})
+	}
+	if e.Back && before.Disk != "" {
+		remember(before.Disk, attachedDisk{Origin: before.Origin, OSProfile: json.RawMessage(before.OSProfile)})
+	} else if !e.Back && vm.view.osDisk().unmanaged() {
+		remember(e.VM.Disk, attachedDisk{Origin: d.image.BlobURL}) // A blob does not say what it was copied from.
+	}
 	return nil
 }
 
@@ -219,10 +187,9 @@ func (d *vmDriver) finish(ctx context.Context, e entry, vm *whole[vmView]) error
 // has gone back to it. The edit reaches Azure with the entry's own.
 func (d *vmDriver) retire(e entry) {
 	before := e.VM.Before
-	d.book.read(func(r *record) {
-		r.Retired = slices.DeleteFunc(r.Retired, func(disk retiredDisk) bool { return strings.EqualFold(disk.Disk, before.Disk) })
-		if before.Disk != "" && !e.Back {
-			r.Retired = append(r.Retired, retiredDisk{Disk: before.Disk, Machine: e.ID.Name(), Origin: before.Origin, Time: time.Now().UTC()})
-		}
-	})
+	if e.Back {
+		d.book.note(change{Reuse: before.Disk})
+	} else if before.Disk != "" {
+		d.book.note(change{Retire: &retiredDisk{Disk: before.Disk, Machine: e.ID.Name(), Origin: before.Origin, Time: time.Now().UTC()}})
+	}
 }

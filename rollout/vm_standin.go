@@ -10,15 +10,33 @@ import (
 	"strings"
 
 	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/event"
 )
 
 func (d *vmDriver) nameStandIn() azure.ID {
-	return d.fleet.Group.Resource(azure.TypeVM, fmt.Sprintf("%.30s-standin-%s", d.fleet.Name, token()))
+	return d.fleet.Group.Resource(azure.TypeVM, standInPrefix(d.fleet.Name)+token())
+}
+
+func standInPrefix(fleet string) string { return fmt.Sprintf("%.30s-standin-", fleet) }
+
+// marks reports whether tags name the fleet that made the entry's stand-in, whatever that is called by now.
+func (e entry) marks(tags map[string]string) bool {
+	fleet, marked := tagValue(tags, standInTag)
+	return marked && strings.HasPrefix(strings.ToLower(e.ID.Name()), strings.ToLower(standInPrefix(fleet)))
 }
 
 func (d *vmDriver) add(ctx context.Context, e entry, like machine) error {
 	member, disk, err := d.readMember(ctx, like.id)
+	if errors.Is(err, errGone) {
+		d.fleet.tell(event.Warning, like.name+": "+err.Error())
+	}
 	if err != nil {
+		return err
+	}
+	var problems findings
+	d.checkExtensionsStated(candidate{machine: like, vm: member}, &problems)
+	d.checkCloneable(candidate{machine: like, vm: member}, budget{}, &problems)
+	if err := refuse(like.id, problems.lines()); err != nil {
 		return err
 	}
 	e.VM = vmWork{OSDisk: disk, Before: beforeOf(member, disk, like.origin)}
@@ -53,7 +71,7 @@ func (d *vmDriver) add(ctx context.Context, e entry, like machine) error {
 	}
 	vm, err := d.converge(ctx, &e, secrets)
 	if err != nil {
-		if other, _ := d.readVM(ctx, e.ID); other != nil && !e.VM.dooms(&other.view) && !hasDisk(&other.view, e.VM.Disk) {
+		if other, _ := d.readVM(ctx, e.ID); other != nil && !e.owns(&other.view) {
 			return nameTaken(e.ID)
 		}
 		return err
@@ -155,7 +173,7 @@ func (d *vmDriver) createNICs(ctx context.Context, e entry, nics []body) (addres
 		if azure.Status(err) == http.StatusPreconditionFailed {
 			// The NIC is someone else's, or this request's own after a lost reply.
 			var nic *whole[nicView]
-			if nic, err = d.readNIC(ctx, ref.ID); err == nil && !d.marked(nic.view.Tags) {
+			if nic, err = d.readNIC(ctx, ref.ID); err == nil && !e.marks(nic.view.Tags) {
 				err = nameTaken(ref.ID)
 			}
 		}
@@ -167,24 +185,28 @@ func (d *vmDriver) createNICs(ctx context.Context, e entry, nics []body) (addres
 	return nic.view.address(), err
 }
 
-func (d *vmDriver) marked(tags map[string]string) bool {
-	fleet, _ := tagValue(tags, standInTag)
-	return strings.EqualFold(fleet, d.fleet.Name)
+func (d *vmDriver) remove(ctx context.Context, e entry) error {
+	defer d.markRebuilding(e.ID)()
+	err := d.fleet.await(ctx, "VM "+e.ID.Name()+" to be deleted", func(ctx context.Context) error { return d.deleteStandIn(ctx, e) })
+	if err != nil {
+		return err
+	}
+	d.forget(e.ID)
+	return d.scrapStandIn(ctx, e)
 }
 
-func (d *vmDriver) remove(ctx context.Context, e entry) error {
+func (d *vmDriver) deleteStandIn(ctx context.Context, e entry) error {
 	for {
 		vm, err := d.readVM(ctx, e.ID)
 		switch {
 		case err != nil:
 			return err
-		case vm == nil || (!e.VM.dooms(&vm.view) && !hasDisk(&vm.view, e.VM.Disk)):
-			d.forget(e.ID)
-			return d.scrapStandIn(ctx, e)
+		case vm == nil || !e.owns(&vm.view):
+			return nil
 		case vm.view.is("Deleting"):
 			err = azure.Sleep(ctx, d.arm.Session.PollInterval())
 		default:
-			err = d.takeDown(ctx, &vm.view)
+			err = d.deleteDoomed(ctx, &e, vm)
 		}
 		if err != nil {
 			return err
@@ -194,13 +216,13 @@ func (d *vmDriver) remove(ctx context.Context, e entry) error {
 
 func (d *vmDriver) scrapStandIn(ctx context.Context, e entry) error {
 	var places []string
-	for _, place := range append(slices.Clone(e.VM.Scrap), e.VM.Disk) {
+	for _, place := range distinctNames(append(slices.Clone(e.VM.Scrap), e.VM.Disk)) {
 		if id := azure.ID(place); id.Is(azure.TypeNIC) {
 			nic, err := read[nicView](ctx, d.arm, id, nil)
 			if err != nil {
 				return err
 			}
-			if nic != nil && d.marked(nic.view.Tags) {
+			if nic != nil && e.marks(nic.view.Tags) {
 				places = append(places, place)
 			}
 			continue
@@ -225,7 +247,7 @@ func (d *vmDriver) strayDisks(ctx context.Context, e entry) (places []string, er
 	}
 	disks, err := azure.List[diskView](ctx, d.arm, e.ID.Group().Collection(azure.TypeDisk), nil)
 	for _, disk := range disks {
-		if strings.HasPrefix(strings.ToLower(disk.ID.Name()), strings.ToLower(e.ID.Name())+"-") && d.marked(disk.Tags) && disk.ManagedBy == "" {
+		if strings.HasPrefix(strings.ToLower(disk.ID.Name()), strings.ToLower(e.ID.Name())+"-") && e.marks(disk.Tags) && disk.ManagedBy == "" {
 			places = append(places, string(disk.ID))
 		}
 	}

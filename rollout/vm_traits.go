@@ -33,11 +33,20 @@ func (d *vmDriver) readDefinition(ctx context.Context, report *Report) (*definit
 	if !d.image.ID.Is(azure.TypeGalleryVersion) {
 		return nil, nil
 	}
+	d.mu.Lock()
+	known := d.definition
+	d.mu.Unlock()
+	if known != nil {
+		return known, nil
+	}
 	definition, err := read[definitionView](ctx, d.arm, d.image.ID.Parent(), nil)
 	if definition == nil {
 		return nil, report.tolerate("the image's definition", err)
 	}
-	return &definition.view, nil
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.definition = &definition.view
+	return d.definition, nil
 }
 
 // armSize matches the letter p among a size's features, as in Standard_D2ps_v5, by which Azure names Arm processors.

@@ -5,6 +5,7 @@ import "github.com/imgsync/imgsync/internal/azure"
 // vmWork is the VM driver's part of a journal entry. It holds no secret.
 type vmWork struct {
 	// Model and OSDisk are the VM to make again and the disk whose settings the new one takes.
+	// A member has no Model while it drains, so imgsync never deleted one whose entry lacks it.
 	Model  *whole[vmView]   `json:"model,omitempty"`
 	OSDisk *whole[diskView] `json:"osDisk,omitempty"`
 	// Address is the VM's private address, for its secrets' commands while it is missing.
@@ -70,4 +71,18 @@ func (b vmBefore) hasSource() bool { return b.Image != nil || b.BlobURL != "" ||
 func (w vmWork) dooms(vm *vmView) bool {
 	id := vm.Properties.VMID
 	return (id != "" && (id == w.Doomed || id == w.Failed)) || hasDisk(vm, w.Scrap...)
+}
+
+// owns reports whether a VM is the member that the entry began on, or one that its work has made.
+func (e entry) owns(vm *vmView) bool {
+	return e.VM.dooms(vm) || hasDisk(vm, e.VM.Disk) || (e.Back && hasDisk(vm, e.VM.Before.Disk))
+}
+
+// isOf reports whether a machine is the one that the entry began on, as far as the entry tells.
+func (e entry) isOf(m machine) bool { return e.VM.Doomed == "" || e.VM.Doomed == m.vmID }
+
+// draining is the entry to store while the member drains. Its model is read afterwards.
+func (e entry) draining() entry {
+	e.VM.Model = nil
+	return e
 }

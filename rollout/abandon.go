@@ -1,0 +1,203 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/event"
+	"github.com/imgsync/imgsync/internal/state"
+)
+
+var errMovedOn = errors.New("another run has changed the record since it was shown; run this again")
+
+// Run gives up what the Abandonment describes. It is as safe to kill as a rollout,
+// and gives azure.ErrLocked while one is at work on the record.
+func (a *Abandonment) Run(ctx context.Context) error {
+	f := &a.fleet
+	switch {
+	case a.doc == nil:
+		return a.removeLostStandIns(ctx)
+	case a.doc.isPause():
+		return state.Update(ctx, f.store(), a.doc.name, func(p *pause) (bool, error) {
+			wasPaused := p.Paused
+			p.Paused, p.Reason, p.Time = false, "", time.Now().UTC()
+			return wasPaused, nil
+		})
+	}
+	ctx, b, err := lockBook(ctx, f.store(), a.doc.name)
+	if err != nil {
+		return err
+	}
+	defer b.close(ctx)
+	defer f.Events.Emit(event.Event{Kind: event.Ended, Target: f.Target, Fleet: f.Name})
+	if !sameOpenWork(b.record.Journal, a.doc.record.Journal) {
+		return errMovedOn
+	}
+	if warning, err := f.checkSetOnRecord(ctx, &b.record); err != nil {
+		return err
+	} else if warning != "" {
+		f.tell(event.Warning, warning)
+		b.record.forgetSet()
+	}
+	if b.record.Journal != nil {
+		if err := a.windDown(ctx, b); err != nil {
+			return err
+		}
+	}
+	if a.only == "" && b.record.hasSetWork() {
+		if err := f.giveSetBack(ctx, b); err != nil {
+			return err
+		}
+	}
+	return b.write(ctx, a.closeRecord)
+}
+
+func sameOpenWork(a, b *journal) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	sameStep := func(x, y entry) bool { return x.Open == y.Open && x.VM.Disk == y.VM.Disk }
+	return a.Started.Equal(b.Started) && maps.EqualFunc(a.Machines, b.Machines, sameStep)
+}
+
+// windDown removes the stand-ins and a scale set's surge, and leaves the members as they are.
+func (a *Abandonment) windDown(ctx context.Context, b *book) error {
+	j, _ := b.journal()
+	r := &run{fleet: &a.fleet, book: b, goal: j.ownGoal(), options: RunOptions{RestoreOnly: true}}
+	p, err := r.newPass(ctx, j.Goal)
+	if err == nil {
+		_, err = p.look(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(j.Machines)) {
+		e := j.Machines[key]
+		switch {
+		case a.only != "" && key != a.only:
+			continue
+		case e.StandIn:
+			err = cmp.Or(p.drain(ctx, p.machines[key], false), p.dismiss(ctx, e))
+		case e.Open && (p.set == nil || a.only != ""):
+			err = p.leave(ctx, e)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", nameOf(e.ID), err)
+		}
+	}
+	if p.set == nil || a.only != "" {
+		return nil
+	}
+	p.restoreOnly = true
+	return p.roll(ctx)
+}
+
+// ownGoal is the journal's goal for a run that has no manifest to ask.
+func (j journal) ownGoal() Goal {
+	if j.Goal.growsDisks() {
+		return growthGoal()
+	}
+	return Goal{Image: j.Goal, VersionOf: func(origin string) string {
+		if origin != "" && (j.Goal.ID.Equal(azure.ID(origin)) || strings.EqualFold(origin, j.Goal.BlobURL)) {
+			return j.Goal.Version
+		}
+		return ""
+	}}
+}
+
+// leave ends the work on a member wherever it stands. The disk that a rebuilt one had before counts as kept.
+func (p *pass) leave(ctx context.Context, e entry) error {
+	d := newVMDriver(p.fleet, p.book, p.image)
+	if !e.Back && e.VM.Disk != "" {
+		vm, err := d.readVM(ctx, e.ID)
+		if err != nil {
+			return err
+		}
+		if vm != nil && hasDisk(&vm.view, e.VM.Disk) {
+			d.retire(e)
+		}
+	}
+	return p.letGo(ctx, e.ID, nil)
+}
+
+// giveSetBack restores the upgrade mode too, which a rollout keeps back while instances are off the model.
+func (f *Fleet) giveSetBack(ctx context.Context, b *book) error {
+	d := newSetDriver(f, b, Image{})
+	if _, err := d.survey(ctx); err != nil || d.set == nil {
+		return err
+	}
+	set, _, err := d.quiet(ctx)
+	if err != nil {
+		return err
+	}
+	return d.giveBack(ctx, set, d.hold(), setHold{})
+}
+
+func (a *Abandonment) closeRecord(r *record) {
+	if len(a.Holds) > 0 {
+		r.Holds = nil
+	}
+	j := r.Journal
+	if j == nil {
+		return
+	}
+	o := Outcome{Image: j.Goal.Name, Version: j.Goal.Version, Started: j.Started, Ended: time.Now().UTC(), Result: OutcomeAbandoned, By: a.fleet.Actor}
+	var missing []string
+	for _, m := range a.Machines {
+		if m.Missing {
+			missing = append(missing, m.Name)
+		}
+	}
+	switch {
+	case a.only != "":
+		o.Reason = "only " + nameOf(azure.ID(a.only))
+	case len(missing) > 0:
+		o.Reason = "without " + sampleOf(missing)
+	}
+	if a.only == "" {
+		o.Changed, o.Timeline = j.changed(), j.Timeline
+		r.Journal = nil
+		r.keepOfSet(setHold{})
+	}
+	if !j.Goal.growsDisks() {
+		r.addOutcome(o)
+	}
+}
+
+// removeLostStandIns deletes each with the disks and NICs that are named after it, and so were made for it.
+func (a *Abandonment) removeLostStandIns(ctx context.Context) error {
+	ctx, b, err := a.fleet.openBook(ctx)
+	if err != nil {
+		return err
+	}
+	defer b.close(ctx)
+	d := newVMDriver(&a.fleet, b, Image{})
+	for _, vm := range a.lost {
+		e := entry{ID: vm.ID, StandIn: true, VM: vmWork{Doomed: vm.Properties.VMID, Disk: vm.osDisk().place()}}
+		var parts []string
+		for _, disk := range vm.Properties.StorageProfile.DataDisks {
+			parts = append(parts, disk.place())
+		}
+		for _, nic := range vm.nics() {
+			parts = append(parts, string(nic))
+		}
+		madeForIt := func(place string) bool {
+			return strings.HasPrefix(strings.ToLower(diskName(place)), strings.ToLower(vm.Name)+"-")
+		}
+		e.VM.Scrap = slices.DeleteFunc(parts, func(place string) bool { return !madeForIt(place) })
+		if !madeForIt(e.VM.Disk) {
+			e.VM.Disk = ""
+		}
+		if err := d.remove(ctx, e); err != nil {
+			return fmt.Errorf("%s: %w", vm.Name, err)
+		}
+	}
+	return nil
+}

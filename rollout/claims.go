@@ -1,0 +1,188 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/state"
+)
+
+// A fleet's lock keeps out only the runs that know it by the same name. After a rename, a split or a
+// change of account, or from another checkout, the same machines come under another record. So before
+// it starts, a fleet asks whether any other record or pause has a claim on its machines.
+
+// covers reports whether a document is about any of the fleet's machines, which may be missing just now.
+func (d *document) covers(f *Fleet, machines []machine) bool {
+	owner := d.owner()
+	if owner != nil && !strings.EqualFold(owner.Subscription, f.Group.Subscription()) {
+		return false
+	}
+	if d.record.Journal != nil && d.record.Journal.hasModelOf(f.Select) {
+		return true
+	}
+	if owner == nil {
+		touched := d.record.machineNames()
+		return d.belongsTo(f) || slices.ContainsFunc(machines, func(m machine) bool {
+			_, found := slices.BinarySearch(touched, strings.ToLower(m.name))
+			return found
+		})
+	}
+	if owner.ScaleSet != "" || f.Select.ScaleSet != "" {
+		return strings.EqualFold(owner.ScaleSet, f.Select.ScaleSet)
+	}
+	entries := azure.Value(d.record.Journal).Machines
+	return owner.sameSelector(f.owner()) || slices.ContainsFunc(machines, func(m machine) bool {
+		return !m.standIn && (entries[m.id.Key()].Open || owner.selector().matches(m.name, m.tags))
+	})
+}
+
+// demands says what a document holds against a rollout of the image, or is "".
+func (d *document) demands(image Image) string {
+	hold, held := d.record.holdOn(image)
+	switch {
+	case d.unfinished():
+		return d.record.describeOpenWork()
+	case d.pause.Paused:
+		return fmt.Sprintf("a pause (%s)", d.pause.why())
+	case held:
+		return fmt.Sprintf("a hold on %s %s (%s)", hold.Image, hold.Version, hold.Reason)
+	}
+	return ""
+}
+
+// claimOn words a document's demand on the fleet's machines, with the ways out.
+func (d *document) claimOn(f *Fleet, demand string) error {
+	giveUp := fmt.Sprintf("or give it up with `imgsync abandon --fleet %s`", d.place(f.Target))
+	if !strings.EqualFold(d.account.Name, f.Account.Name) {
+		return fmt.Errorf("fleet %s has %s on the same machines, on record in storage account %s; "+
+			"go back to that `storageAccount` until it is settled, %s", d.place(f.Target), demand, d.account.Name, giveUp)
+	}
+	return fmt.Errorf("fleet %s has %s on the same machines; settle that under its own name, "+
+		"add `renamedFrom: %s` if this is the same fleet, %s", d.place(f.Target), demand, d.fleet, giveUp)
+}
+
+// neighbours leaves the fleet's own documents out of those of its resource group.
+func (f *Fleet) neighbours(documents []*document) []*document {
+	return slices.DeleteFunc(slices.Clone(documents), func(d *document) bool { return d.account == f.Account && d.belongsTo(f) })
+}
+
+// checkClaims adds to the report the claims of other documents, and the stand-ins that no journal knows.
+// searchFurther has it look into the subscription's other accounts too.
+func (f *Fleet) checkClaims(ctx context.Context, image Image, machines []machine, standIns []vmView, searchFurther bool, report *Report) error {
+	documents, err := readDocuments(ctx, f.Account, f.Group.GroupName())
+	if err != nil {
+		return err
+	}
+	if searchFurther || len(unknownTo(documents, standIns)) > 0 {
+		further, warnings := f.readOtherAccounts(ctx, f.Group.GroupName())
+		documents, report.Warnings = append(documents, further...), append(report.Warnings, warnings...)
+	}
+	for _, d := range f.neighbours(documents) {
+		demand := d.demands(image)
+		switch {
+		case demand == "" || !d.covers(f, machines):
+			continue
+		case d.locked && d.unfinished():
+			report.Locked = true
+		default:
+			report.Problems = append(report.Problems, d.claimOn(f, demand).Error())
+		}
+	}
+	lost, err := f.stillThere(ctx, unknownTo(documents, standIns))
+	for _, vm := range lost {
+		if f.couldHaveMade(vm) {
+			report.problem("%s is a stand-in that no journal knows, so a record was lost and a member may be missing; bring back the container %s "+
+				"or the earlier `storageAccount`, or check the members and remove it with `imgsync abandon --fleet %s/%s`", vm.Name, state.Container, f.Target, f.Name)
+		} else {
+			report.warn("%s is a stand-in of another fleet that no journal in this subscription knows, so no run will remove it", vm.Name)
+		}
+	}
+	return err
+}
+
+// unknownTo picks the stand-ins that are in none of the journals. Those must have been read after the stand-ins were listed.
+func unknownTo(documents []*document, standIns []vmView) []vmView {
+	return slices.DeleteFunc(slices.Clone(standIns), func(vm vmView) bool {
+		return slices.ContainsFunc(documents, func(d *document) bool { return azure.Value(d.record.Journal).Machines[vm.ID.Key()].StandIn })
+	})
+}
+
+// stillThere leaves out the VMs that a live run has removed since they were listed.
+func (f *Fleet) stillThere(ctx context.Context, vms []vmView) (found []vmView, err error) {
+	for _, vm := range vms {
+		now, err := read[vmView](ctx, f.Azure, vm.ID, nil)
+		if err != nil {
+			return nil, err
+		}
+		if now != nil && !now.view.is("Deleting") {
+			found = append(found, now.view)
+		}
+	}
+	return found, nil
+}
+
+// couldHaveMade reports whether a stand-in is marked with the fleet's name, or has the tags that the fleet selects.
+func (f *Fleet) couldHaveMade(standIn vmView) bool {
+	mark, _ := tagValue(standIn.Tags, standInTag)
+	if strings.EqualFold(mark, f.Name) || (f.RenamedFrom != "" && strings.EqualFold(mark, f.RenamedFrom)) {
+		return true
+	}
+	return len(f.Select.Names) == 0 && len(f.Select.Tags) > 0 && f.Select.hasTags(standIn.Tags)
+}
+
+// awaitRivals returns nil once no other record in the account has work on the fleet's machines.
+//
+// The fleet has signed its own record by now, so of two runs that start together at least one sees the other.
+// If both do, the one whose record's name sorts later gives way. The other waits for that, or for a dead run's lock to lapse.
+func (f *Fleet) awaitRivals(ctx context.Context, own string) error {
+	const givesWayAfter = 3 * time.Second
+	for began := time.Now(); ; {
+		rival, err := f.findRival(ctx, own)
+		if err != nil || rival == nil {
+			return err
+		}
+		if !rival.locked {
+			return rival.claimOn(f, rival.record.describeOpenWork())
+		}
+		patience := azure.LeaseTerm + time.Second
+		if !rival.unfinished() && rival.name < own {
+			patience = givesWayAfter
+		}
+		if time.Since(began) > patience {
+			return fmt.Errorf("its machines are also those of fleet %s, which is %w", rival.place(f.Target), azure.ErrLocked)
+		}
+		if err := azure.Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+// findRival gives nil where there is none. It lists the machines only if another record is in use.
+func (f *Fleet) findRival(ctx context.Context, own string) (*document, error) {
+	others, err := listDocuments(ctx, f.Account, f.Group.GroupName())
+	if err != nil {
+		return nil, err
+	}
+	others = slices.DeleteFunc(others, func(d *document) bool { return d.isPause() || d.name == own })
+	if err := readAll(ctx, others); err != nil {
+		return nil, err
+	}
+	others = slices.DeleteFunc(others, func(d *document) bool { return !d.locked && !d.unfinished() })
+	if len(others) == 0 {
+		return nil, nil
+	}
+	machines, err := newDriver(f, newBook(), Image{}).survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range others {
+		if d.covers(f, machines) {
+			return d, nil
+		}
+	}
+	return nil, nil
+}

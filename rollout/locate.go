@@ -1,0 +1,162 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/state"
+)
+
+// The folders of the state container that hold a document for each fleet.
+const (
+	recordFolder = "fleets"
+	pauseFolder  = "pauses"
+)
+
+func (f *Fleet) store() *state.Store { return state.New(f.Account) }
+
+// recordName and pauseName are the documents of the first fleet of this name in the account.
+func (f *Fleet) recordName() string { return state.Name(recordFolder, f.Group.GroupName(), f.Name) }
+
+func (f *Fleet) pauseName() string { return state.Name(pauseFolder, f.Group.GroupName(), f.Name) }
+
+// namesake is the document of the nth fleet with one name, counted from 1. No fleet's name has a tilde.
+func namesake(first string, n int) string {
+	if n == 1 {
+		return first
+	}
+	return fmt.Sprintf("%s~%d", first, n)
+}
+
+// located is a fleet's own document, or the free name where it will be.
+type located[T any] struct {
+	state.Info
+	doc  T
+	name string
+	// next is the name that comes after it, and others are the documents of the namesakes before it.
+	next   string
+	others []T
+}
+
+// locate passes over the documents of the fleet's namesakes. As a rule there are none, and it takes one request.
+func locate[T any, P interface {
+	*T
+	belongsTo(*Fleet) bool
+}](ctx context.Context, f *Fleet, first string) (located[T], error) {
+	var others []T
+	for n := 1; ; n++ {
+		found := located[T]{name: namesake(first, n), next: namesake(first, n+1), others: others}
+		var err error
+		found.Info, err = f.store().Read(ctx, found.name, &found.doc)
+		if err != nil || !found.Exists || P(&found.doc).belongsTo(f) {
+			return found, err
+		}
+		others = append(others, found.doc)
+	}
+}
+
+func (f *Fleet) locateRecord(ctx context.Context) (located[record], error) {
+	found, err := locate[record](ctx, f, f.recordName())
+	if !found.Exists && len(found.others) > 0 {
+		found.doc = found.others[0].sharedPast()
+	}
+	return found, err
+}
+
+// sharedPast is what a fleet takes along from the record that it once shared with a namesake.
+func (r *record) sharedPast() record {
+	isLater := func(t time.Time) bool { return r.label.Owner != nil && t.After(r.label.SharedUntil) }
+	return record{
+		Holds:   slices.DeleteFunc(slices.Clone(r.Holds), func(h HeldVersion) bool { return isLater(h.Time) }),
+		History: slices.DeleteFunc(slices.Clone(r.History), func(o Outcome) bool { return isLater(o.Ended) }),
+	}
+}
+
+// readRecord gives the fleet's record as it will be once it has taken over that of its former name.
+func (f *Fleet) readRecord(ctx context.Context) (record, state.Info, error) {
+	own, err := f.locateRecord(ctx)
+	if err != nil || f.RenamedFrom == "" {
+		return own.doc, own.Info, err
+	}
+	old, err := f.former().locateRecord(ctx)
+	if err == nil && old.Exists {
+		err = own.doc.absorb(old.doc, f)
+	}
+	return own.doc, state.Info{Exists: own.Exists || old.Exists, Locked: own.Locked || old.Locked}, err
+}
+
+// openBook locks the fleet's record and makes it say whose it is. It gives azure.ErrLocked while
+// another run is at work on the fleet. All work goes under the returned context, and ends with close.
+func (f *Fleet) openBook(ctx context.Context) (context.Context, *book, error) {
+	held, b, err := f.lockRecord(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if f.RenamedFrom != "" {
+		err = f.takeOver(held, b)
+	}
+	if err == nil {
+		err = f.sign(held, b)
+	}
+	if err != nil {
+		b.close(held)
+		return nil, nil, err
+	}
+	return held, b, nil
+}
+
+// lockRecord looks again if a namesake has taken the free name meanwhile.
+func (f *Fleet) lockRecord(ctx context.Context) (context.Context, *book, error) {
+	for tried := ""; ; {
+		found, err := f.locateRecord(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		if found.name == tried {
+			return nil, nil, azure.ErrLocked
+		}
+		tried = found.name
+		held, b, err := lockBook(ctx, f.store(), found.name)
+		switch {
+		case errors.Is(err, azure.ErrLocked):
+			continue
+		case err != nil:
+			return nil, nil, err
+		case !b.record.belongsTo(f):
+			b.close(held)
+			continue
+		case !found.Exists && b.record.isBlank():
+			b.record = found.doc
+		}
+		return held, b, nil
+	}
+}
+
+func lockBook(ctx context.Context, store *state.Store, name string) (held context.Context, b *book, err error) {
+	b = newBook()
+	b.name = name
+	held, b.lock, err = store.Lock(ctx, name, &b.record)
+	return held, b, err
+}
+
+func (r *record) isBlank() bool {
+	return r.Journal == nil && !r.hasSetWork() && len(r.Holds)+len(r.History)+len(r.Retired)+len(r.Attached) == 0
+}
+
+// sign stores the fleet as the record's owner, which also tells other runs what it is about to work on.
+// Open work on other machines keeps the owner that it was written for.
+func (f *Fleet) sign(ctx context.Context, b *book) error {
+	if b.record.label.Owner.equal(f.owner()) || b.record.misfit(f) != nil {
+		return nil
+	}
+	return b.write(ctx, func(r *record) {
+		if r.label.Owner == nil && !r.isBlank() {
+			r.label.SharedUntil = time.Now().UTC()
+		}
+		r.label.Owner = f.owner()
+	})
+}

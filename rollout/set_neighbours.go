@@ -1,0 +1,118 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/event"
+)
+
+// Other people resize a scale set, or make it again, while a record holds its size and settings.
+
+// errResized means that an instance was not deleted, since the plan for it rested on a size that no longer holds.
+var errResized = errors.New("it stays for now, since someone else has grown the scale set")
+
+// heedGrowth makes a capacity that someone else has raised the size to end at, and reports whether they had.
+func (d *setDriver) heedGrowth(ctx context.Context, set *setView) (bool, error) {
+	var ceiling *int
+	d.book.read(func(r *record) { ceiling = r.label.Set.Ceiling })
+	capacity := set.SKU.Capacity
+	if ceiling == nil || capacity <= *ceiling {
+		return false, nil
+	}
+	d.fleet.tell(event.Info, fmt.Sprintf("someone else has grown scale set %s to %d instances, so it ends at that size", set.Name, capacity))
+	return true, d.book.write(ctx, func(r *record) { r.Set.Capacity, r.label.Set.Ceiling = new(capacity), new(capacity) })
+}
+
+// lookForGrowth is heedGrowth on a fresh read.
+func (d *setDriver) lookForGrowth(ctx context.Context) error {
+	var set setView
+	if err := d.arm.Get(ctx, d.id, nil, &set); err != nil {
+		return fmt.Errorf("read scale set %s: %w", d.id.Name(), err)
+	}
+	if err := d.checkSameSet(&set); err != nil {
+		return err
+	}
+	_, err := d.heedGrowth(ctx, &set)
+	return err
+}
+
+func (d *setDriver) checkSameSet(now *setView) error {
+	if now.Properties.UniqueID == d.set.view.Properties.UniqueID {
+		return nil
+	}
+	return fmt.Errorf("someone else has deleted scale set %s and made it again, so this run leaves it alone: %w", d.id.Name(), ErrStopped)
+}
+
+// raiseCeiling is stored before the set is asked for a capacity.
+func (d *setDriver) raiseCeiling(ctx context.Context, capacity int) error {
+	return d.book.write(ctx, func(r *record) { r.label.Set.Ceiling = new(max(capacity, azure.Value(r.label.Set.Ceiling))) })
+}
+
+func (j *journal) addedInstances() (n int) {
+	for _, e := range j.Machines {
+		if e.Instance.Added {
+			n++
+		}
+	}
+	return n
+}
+
+// hasSetWork reports whether the record holds a scale set's size, settings or instances.
+func (r *record) hasSetWork() bool {
+	return r.Set.unsettled() || r.Set.Mode != "" || (r.Journal != nil && r.Journal.Set.Roster != nil)
+}
+
+// keepOfSet leaves the record with what is still to be given back.
+func (r *record) keepOfSet(rest setHold) {
+	r.Set = rest
+	if rest.Capacity == nil {
+		r.label.Set.Ceiling = nil
+	}
+}
+
+// checkSetOnRecord returns a warning if the scale set that the record was written for is gone, even if another has its name.
+func (f *Fleet) checkSetOnRecord(ctx context.Context, r *record) (warning string, err error) {
+	if f.Select.ScaleSet == "" || !r.hasSetWork() {
+		return "", nil
+	}
+	set, err := read[setView](ctx, f.Azure, f.Group.Resource(azure.TypeScaleSet, f.Select.ScaleSet), nil)
+	if err != nil {
+		return "", fmt.Errorf("read scale set %s: %w", f.Select.ScaleSet, err)
+	}
+	if set != nil {
+		if same, err := f.isSetOnRecord(ctx, r, &set.view); same || err != nil {
+			return "", err
+		}
+	}
+	warning = fmt.Sprintf("scale set %s was deleted during a rollout, so its stored size and settings are dropped", f.Select.ScaleSet)
+	for _, setting := range r.Set.Autoscale {
+		warning += fmt.Sprintf("; the autoscale setting %s was turned off for that rollout, so turn it on if it still fits", setting.Name())
+	}
+	return warning, nil
+}
+
+func (f *Fleet) isSetOnRecord(ctx context.Context, r *record, set *setView) (bool, error) {
+	if stored := r.label.Set.UniqueID; stored != "" {
+		return stored == set.Properties.UniqueID, nil
+	}
+	// An older imgsync stored no id. Clocks may differ, so a set that seems too young is still the same if it has a known instance.
+	if r.Journal == nil || !set.Properties.TimeCreated.After(r.Journal.Started) {
+		return true, nil
+	}
+	instances, err := listInstances(ctx, f.Azure, set)
+	return slices.ContainsFunc(instances, func(i instance) bool {
+		return r.Journal.Set.Roster[i.view.ID.Key()] == i.view.Properties.VMID
+	}), err
+}
+
+// forgetSet drops all that the record holds of a scale set that is gone.
+func (r *record) forgetSet() {
+	r.Set, r.label.Set = setHold{}, setLabel{}
+	if r.Journal != nil {
+		r.closeJournal(OutcomeSuperseded)
+	}
+}

@@ -1,0 +1,313 @@
+package rollout
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/imgsync/imgsync/internal/azure"
+)
+
+// Other people change the fleet while it rolls. This file reads a member again
+// just before it is touched, and judges it on what that read shows.
+
+// goneError says why a machine is no longer the fleet's to change. It counts as errGone.
+type goneError string
+
+const (
+	errDeleted    goneError = "someone else has deleted it, so the rollout goes on without it"
+	errReplaced   goneError = "someone else has made another VM of this name, which this run leaves alone"
+	errUnselected goneError = "the selector no longer matches it, so it is left alone"
+	errRedone     goneError = "someone else has given it another OS disk, so it is not rolled back"
+)
+
+func (e goneError) Error() string { return string(e) }
+
+func (goneError) Is(target error) bool { return target == errGone }
+
+// refusalError is a reason to refuse a member that has come up since the preflight.
+type refusalError struct {
+	machine  azure.ID
+	problems []string
+}
+
+func (e refusalError) Error() string {
+	return "changed since the plan, and is left as it is: " + strings.Join(e.problems, "; ")
+}
+
+// rules add to problems what forbids the work on one VM.
+type rules func(c candidate, problems, warnings *findings)
+
+// readMember reads a VM and its OS disk afresh. It gives a goneError unless the VM is still the member that was surveyed.
+func (d *vmDriver) readMember(ctx context.Context, id azure.ID) (*whole[vmView], *whole[diskView], error) {
+	vm, err := d.readVM(ctx, id)
+	if err == nil {
+		err = d.checkMember(id, vm)
+	}
+	if err == nil {
+		err = restoreProfile(vm, body(d.attached(&vm.view).OSProfile))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	disk, err := d.readOSDisk(ctx, &vm.view)
+	return vm, disk, err
+}
+
+// checkMember takes a VM out of the driver's view if it is not a member any more. vm is nil for one that is gone.
+func (d *vmDriver) checkMember(id azure.ID, vm *whole[vmView]) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	known, surveyed := d.known[id.Key()]
+	if vm == nil || vm.view.is("Deleting") || !surveyed {
+		delete(d.known, id.Key())
+		return errDeleted
+	}
+	selected := d.fleet.Select.matches(vm.view.Name, vm.view.Tags)
+	if vm.view.Properties.VMID != known.vmID {
+		delete(d.known, id.Key())
+		if selected {
+			d.successors = append(d.successors, machine{id: id, name: vm.view.Name, origin: origin(&vm.view, nil)})
+		}
+		return errReplaced
+	}
+	if !selected {
+		known.unselected = true
+		d.known[id.Key()] = known
+		return errUnselected
+	}
+	return nil
+}
+
+func (d *vmDriver) newcomers() []machine {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Clone(d.successors)
+}
+
+// readForWork is readMember for the VM of an entry. On the way back it must still have the disk that the rollout gave it.
+func (d *vmDriver) readForWork(ctx context.Context, e entry) (*whole[vmView], *whole[diskView], error) {
+	vm, disk, err := d.readMember(ctx, e.ID)
+	if err == nil && e.Back && !hasDisk(&vm.view, e.VM.Disk) {
+		return nil, nil, errRedone
+	}
+	return vm, disk, err
+}
+
+// judgeAgain gives a refusalError if the rules, or those that hold however a VM is taken down, forbid the work now.
+func (d *vmDriver) judgeAgain(ctx context.Context, e entry, vm *whole[vmView], disk *whole[diskView], own rules) error {
+	m, err := d.describe(ctx, e.ID)
+	if err != nil {
+		return err
+	}
+	m.settled, m.power = true, cmp.Or(e.Power, running)
+	c := candidate{machine: m, vm: vm, disk: disk}
+	if err := d.inspect(ctx, &c); err != nil {
+		return err
+	}
+	var report Report
+	if err := d.judge(ctx, []candidate{c}, budget{}, &report, own); err != nil {
+		return err
+	}
+	return refuse(e.ID, report.Problems)
+}
+
+func refuse(id azure.ID, problems []string) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return refusalError{id, problems}
+}
+
+// checkRemakeable finds what would be lost by making a VM again from its model, whatever image it gets.
+func (d *vmDriver) checkRemakeable(c candidate, problems, _ *findings) {
+	d.checkExtensionsStated(c, problems)
+	d.checkCloneable(c, budget{}, problems)
+	d.checkKept(c, problems)
+}
+
+// capture judges a member, and makes this read the model that its entry restores.
+func (d *vmDriver) capture(ctx context.Context, e entry, vm *whole[vmView], disk *whole[diskView]) (entry, error) {
+	own := d.checkRemakeable
+	if e.Back {
+		if err := restoreProfile(vm, e.VM.Before.OSProfile); err != nil {
+			return e, err
+		}
+	} else {
+		var err error
+		if own, err = d.rebuildRules(ctx, budget{}, &Report{}); err != nil {
+			return e, err
+		}
+	}
+	if err := d.judgeAgain(ctx, e, vm, disk, own); err != nil {
+		return e, err
+	}
+	m, err := d.describe(ctx, e.ID)
+	if err != nil {
+		return e, err
+	}
+	secrets, err := d.secretsFor(ctx, m)
+	if err != nil {
+		return e, err
+	}
+	if vm.view.needsPassword() && secrets.password == "" && !d.image.Specialized {
+		return e, errors.New("the VM signs in by password, and provisioning.adminPassword gives none")
+	}
+	dependents, err := d.dependents(ctx, &vm.view)
+	if err != nil {
+		return e, err
+	}
+	// Those of an earlier capture stay, since the rollout may have detached them already.
+	e.VM.Dependents = union(e.VM.Dependents, dependents, strings.ToLower)
+	e.VM.Model, e.VM.OSDisk, e.VM.Address, e.VM.Doomed = vm, disk, m.address, vm.view.Properties.VMID
+	if !e.Back {
+		e.VM.Before = beforeOf(vm, disk, cmp.Or(origin(&vm.view, disk.viewOrNil()), m.origin))
+	}
+	return e, nil
+}
+
+func (w *whole[T]) viewOrNil() *T {
+	if w == nil {
+		return nil
+	}
+	return &w.view
+}
+
+// errDeleteSent ends the tries of a delete whose VM is going already.
+var errDeleteSent = errors.New("the delete has arrived")
+
+// takeDown deletes a member whose entry is stored. Before each try of the request it
+// reads the VM once more, and if that differs from the entry's model it captures it anew.
+func (d *vmDriver) takeDown(ctx context.Context, e entry) error {
+	defer d.markRebuilding(e.ID)()
+	const tries = 8
+	// Until a delete has gone out, a VM that is missing was deleted by someone else.
+	sent := false
+	unchanged := func(ctx context.Context) error {
+		vm, err := d.readVM(ctx, e.ID)
+		if err != nil {
+			return err
+		}
+		if sent && (vm == nil || vm.view.is("Deleting") || vm.view.Properties.VMID != e.VM.Doomed) {
+			return errDeleteSent
+		}
+		if err := d.checkMember(e.ID, vm); err != nil {
+			return err
+		}
+		if len(vmDependents(&vm.view)) > 0 || !sameSettings(e.VM.Model, vm) {
+			return errChanged
+		}
+		sent = true
+		return nil
+	}
+	for range tries {
+		_, err := d.setDependents(ctx, e.VM.Model, nil)
+		if err == nil {
+			err = d.fleet.write(azure.WithCheck(ctx, unchanged), azure.Call{Method: http.MethodDelete, ID: e.ID})
+		}
+		if errors.Is(err, errDeleteSent) {
+			return nil
+		} else if !errors.Is(err, errChanged) {
+			return err
+		}
+
+		vm, disk, err := d.readMember(ctx, e.ID)
+		if sent && (errors.Is(err, errDeleted) || errors.Is(err, errReplaced)) {
+			return nil
+		}
+		if err == nil {
+			e, err = d.capture(ctx, e, vm, disk)
+		}
+		if err == nil {
+			err = d.book.put(ctx, e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return errors.New("something keeps changing the VM, so it was not deleted; run again once that has ended")
+}
+
+// sameSettings passes over what taking a VM down changes, and an osProfile that only the model has.
+func sameSettings(model, now *whole[vmView]) bool {
+	passing := []string{"etag", "systemData", "properties.provisioningState", "properties.instanceView"}
+	if now.view.Properties.OSProfile == nil {
+		passing = append(passing, pathOSProfile)
+	}
+	settings := func(vm *whole[vmView]) body { return withDeleteOptions(vm.raw, &vm.view, nil).without(passing...) }
+	return bytes.Equal(settings(model), settings(now))
+}
+
+// keepLateChanges concerns a VM that this rollout made, and that is about to be deleted again for
+// failing its gate. What its owner has changed since is added to the model that comes back.
+func (d *vmDriver) keepLateChanges(ctx context.Context, e *entry, vm *whole[vmView]) error {
+	old := e.VM.Model
+	if d.fleet.Select.matches(old.view.Name, old.view.Tags) && !d.fleet.Select.matches(vm.view.Name, vm.view.Tags) {
+		return d.checkMember(e.ID, vm)
+	}
+	merged := old.raw
+	take := func(path string, differs bool) {
+		if differs {
+			merged = merged.set(path, vm.raw.get(path))
+		}
+	}
+	was, now := &old.view.Properties, &vm.view.Properties
+	take("tags", !maps.Equal(old.view.Tags, vm.view.Tags))
+	take("properties.hardwareProfile", !strings.EqualFold(was.HardwareProfile.VMSize, now.HardwareProfile.VMSize))
+	take("properties.userData", was.UserData != now.UserData)
+	take("identity", old.view.hasOwnIdentity() != vm.view.hasOwnIdentity() || !bytes.Equal(assignedIdentities(old), assignedIdentities(vm)))
+	take(pathDataDisks, !slices.EqualFunc(was.StorageProfile.DataDisks, now.StorageProfile.DataDisks, func(a, b vmDisk) bool {
+		return a.Lun == b.Lun && strings.EqualFold(a.place(), b.place())
+	}))
+	take(pathNICs, !slices.EqualFunc(old.view.nics(), vm.view.nics(), azure.ID.Equal))
+	// The new VM may lack extensions that its rebuild never got to, so they are only added.
+	extensions := union(vm.view.Resources, old.view.Resources, func(x whole[extensionView]) string { return strings.ToLower(x.view.name()) })
+	if len(extensions) > len(old.view.Resources) {
+		merged = merged.set("resources", extensions)
+	}
+	if bytes.Equal(merged, old.raw) {
+		return nil
+	}
+
+	model := &whole[vmView]{}
+	if err := model.UnmarshalJSON(merged); err != nil {
+		return err
+	}
+	var problems findings
+	d.checkRemakeable(candidate{machine: machine{name: vm.view.Name}, vm: model}, &problems, nil)
+	if err := refuse(e.ID, problems.lines()); err != nil {
+		return err
+	}
+	e.VM.Model, e.VM.Dependents = model, union(e.VM.Dependents, vmDependents(&vm.view), strings.ToLower)
+	return d.book.put(ctx, *e)
+}
+
+func assignedIdentities(vm *whole[vmView]) body {
+	return bytes.ToLower(withoutPrincipals(vm.raw.get("identity.userAssignedIdentities")))
+}
+
+// checkVanished concerns a rebuilt VM that a look has missed before it passed its gate. It gives a goneError
+// if that is its owner's doing, and nil if the VM is there after all, or Azure may have evicted it.
+func (d *vmDriver) checkVanished(ctx context.Context, e entry) error {
+	if e.VM.Model == nil {
+		return nil
+	}
+	vm, err := d.readVM(ctx, e.ID)
+	switch {
+	case err != nil:
+		return err
+	case vm == nil && isSpot(e.VM.Model.view.Properties.Priority):
+		return nil
+	case vm != nil && e.owns(&vm.view):
+		return nil
+	}
+	if !e.Back {
+		d.retire(e)
+	}
+	return d.checkMember(e.ID, vm)
+}
