@@ -107,6 +107,14 @@ func (e *Editor) SetWaiver(channel, image string, w Waiver) error {
 	return e.set(mappingOf("version", w.Version.String(), "reason", w.Reason, "by", w.By), "channels", channel, "waivers", image)
 }
 
+// SetPromotion writes who promoted an image to a channel and why, in place of what the channel says of an earlier version.
+func (e *Editor) SetPromotion(channel, image string, p Promotion) error {
+	if err := e.declares("channel", channel); err != nil {
+		return err
+	}
+	return e.set(mappingOf("version", p.Version.String(), "reason", p.Reason, "by", p.By), "channels", channel, "promotions", image)
+}
+
 // Revoke marks a version as revoked. It moves no pin.
 func (e *Editor) Revoke(image string, version Version, reason string) error {
 	return e.setInVersion(image, version, "revoked", reason)

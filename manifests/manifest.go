@@ -108,10 +108,19 @@ type Channel struct {
 	Pins map[string]Pin `key:"images" doc:"The pinned version of each image."`
 	_    defaults       `key:"defaults" doc:"Defaults for this channel's targets; they win over the top-level ones."`
 
-	PromoteFrom string            `key:"promoteFrom" doc:"The channel in which a version must have run healthy first."`
-	Soak        time.Duration     `key:"soak" doc:"For how long it must have run there."`
-	StageAhead  bool              `key:"stageAhead" doc:"Receive that channel's versions early, so that a promotion is only the rollout."`
-	Waivers     map[string]Waiver `key:"waivers" doc:"By image, a version that may skip promoteFrom and soak."`
+	PromoteFrom string               `key:"promoteFrom" doc:"The channel in which a version must have run healthy first."`
+	Soak        time.Duration        `key:"soak" doc:"For how long it must have run there."`
+	StageAhead  bool                 `key:"stageAhead" doc:"Receive that channel's versions early, so that a promotion is only the rollout."`
+	Waivers     map[string]Waiver    `key:"waivers" doc:"By image, a version that may skip promoteFrom and soak."`
+	Promotions  map[string]Promotion `key:"promotions" doc:"By image, who promoted a version and why, for the history."`
+}
+
+// Promotion carries the reason for a pin to the run that rolls it out. It opens no gate.
+type Promotion struct {
+	Pos     Pos
+	Version Version `key:"version,required" doc:"The version that it is for."`
+	Reason  string  `key:"reason,required,verbatim" doc:"Why it was promoted."`
+	By      string  `key:"by,verbatim" doc:"Who promoted it."`
 }
 
 // Waiver lets one version into a channel without its gates.

@@ -24,6 +24,12 @@ func (l *loader) checkPromotion(m *Manifest, c *Channel) {
 		}
 	}
 
+	for _, name := range sortedKeys(c.Promotions) {
+		if line := c.Promotions[name].Pos.Line; !l.refused(line) {
+			find(l, m.Images, "image", name, line)
+		}
+	}
+
 	for _, name := range sortedKeys(c.Waivers) {
 		w := c.Waivers[name]
 		if l.refused(w.Pos.Line) {

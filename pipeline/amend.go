@@ -81,6 +81,7 @@ func (a *amender) revoke(pins *acceptedPins, image *manifests.Image) {
 func (a *amender) move(pins *acceptedPins, image string, pin manifests.Version) (Kind, string) {
 	now, promoted, want := pins.of(image), pins.record(image).promoted(), a.options.intent
 	c := pinChange{Version: pin, By: actor(a.options.Env), Time: a.time, Reason: a.options.Reason}
+	promotion, isPromotion := a.promotionTo(pins, image, c)
 	switch {
 	case pins.isRevoked(image, pin):
 	case want.is(rollingBack, image):
@@ -94,9 +95,9 @@ func (a *amender) move(pins *acceptedPins, image string, pin manifests.Version) 
 		c.Downgrade, c.Cause, c.From, c.Reason = true, causeRevocation, now.Version, now.Version.String()+" is revoked"
 		pins.add(image, c)
 		return KindAccept, c.Reason
-	case want.is(promoting, image) && pin.Compare(highest(now.Version, promoted.Version)) > 0 && pins.bar(image, pin, a.options.ClearHold) == "":
+	case isPromotion && pin.Compare(highest(now.Version, promoted.Version)) > 0 && pins.bar(image, pin, a.options.ClearHold) == "":
 		pins.change(image, func(r *pinRecord) {
-			r.Promotions, r.Awaited = append(r.Promotions[max(0, len(r.Promotions)+1-keptChanges):], c), true
+			r.Promotions, r.Awaited = append(r.Promotions[max(0, len(r.Promotions)+1-keptChanges):], promotion), true
 		})
 		return KindPromote, "so that no older manifest undoes it"
 	case a.options.AllowDowngrade && promoted.Version.Compare(pin) > 0:
@@ -104,6 +105,24 @@ func (a *amender) move(pins *acceptedPins, image string, pin manifests.Version) 
 		return KindAccept, "a downgrade from the promoted " + promoted.Version.String()
 	}
 	return "", ""
+}
+
+// promotionTo gives the change as a promotion, if this run makes one or the manifest tells of one that is not on record.
+func (a *amender) promotionTo(pins *acceptedPins, image string, c pinChange) (pinChange, bool) {
+	promotesNow := a.options.intent.is(promoting, image)
+	stated, isStated := a.target.channel.Promotions[image]
+	if !isStated || stated.Version != c.Version || promotesNow && c.Reason != "" {
+		return c, promotesNow
+	}
+	// After a rollback the same version may be pinned again, and that is someone else's decision.
+	onRecord := slices.ContainsFunc(pins.record(image).Promotions, func(old pinChange) bool {
+		return old.Version == stated.Version && old.Reason == stated.Reason
+	})
+	if onRecord {
+		return c, promotesNow
+	}
+	c.By, c.Reason = cmp.Or(stated.By, c.By), stated.Reason
+	return c, true
 }
 
 func highest(versions ...manifests.Version) manifests.Version {

@@ -16,6 +16,8 @@ type Promotion struct {
 	Version string
 	// Force waives promoteFrom and soak, for Options.Reason.
 	Force bool
+	// NoSync says that no sync follows. Options.Reason and the promoter then go into the manifest, for the run that does it.
+	NoSync bool
 }
 
 // Promote checks the gates and moves the pin in e. It writes nothing to Azure but the Run Commands that the gate needs.
@@ -53,6 +55,11 @@ func Promote(ctx context.Context, e *manifests.Editor, options Options, p Promot
 			err = e.SetWaiver(p.Channel, p.Image, manifests.Waiver{Version: v, Reason: options.Reason, By: actor(options.Env)})
 		}
 		decision.Summary = append(decision.Summary, fmt.Sprintf("A waiver lets it skip the gates of channel %s: %s", channel.PromoteFrom, options.Reason))
+	}
+	if err == nil && p.NoSync && strings.TrimSpace(options.Reason) != "" {
+		if old := m.Channels[p.Channel].Promotions[p.Image]; old.Version != v || old.Reason != options.Reason {
+			err = e.SetPromotion(p.Channel, p.Image, manifests.Promotion{Version: v, Reason: options.Reason, By: actor(options.Env)})
+		}
 	}
 	if err == nil {
 		m, err = e.Manifest()

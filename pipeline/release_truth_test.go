@@ -8,6 +8,33 @@ import (
 	"github.com/imgsync/imgsync/internal/sandbox/faults"
 )
 
+func TestAPromotionWithoutASyncKeepsItsReasonAndItsAuthor(t *testing.T) {
+	inReleases(t, func(w *world) {
+		e, _, err := w.prepare(promotion(Promotion{Channel: "dev", Version: "2.0.0", NoSync: true}, "ticket #7: tested"))
+		w.must(err)
+		w.must(e.Save())
+		w.checkOut(w.text())
+		robot := Options{Env: func(name string) string { return map[string]string{"USER": "robot"}[name] }}
+		w.run(robot, nil, "done done done")
+		if s := w.run(robot, nil, "done done done"); s.writes > 0 {
+			w.Errorf("with nothing to do: %+v", s)
+		}
+		h, err := ReadHistory(w.Context(), w.manifest, Options{Session: w.session}, HistoryQuery{Version: "2.0.0"})
+		w.must(err)
+		var told []string
+		for _, e := range h.Events {
+			by, _, _ := strings.Cut(e.By, "@")
+			told = append(told, string(e.Kind)+" by "+by+": "+e.Reason)
+		}
+		const want = "promoted by ops: ticket #7: tested\n" +
+			"pinned by robot: promoted: ticket #7: tested\n" +
+			"done by robot: promoted: ticket #7: tested"
+		if got := strings.Join(told, "\n"); got != want {
+			w.Errorf("the history is\n%s\nwant\n%s", got, want)
+		}
+	})
+}
+
 func TestAReleaseNamesEveryTargetThatItCouldNotRead(t *testing.T) {
 	inWorld(t, "boot", func(w *world) {
 		for major := 1; major <= 2; major++ {

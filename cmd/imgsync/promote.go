@@ -22,6 +22,7 @@ for the soak. It shows its plan and asks before it edits the manifest.`,
 			if p.Image = args[0]; len(args) > 1 {
 				p.Version = args[1]
 			}
+			p.NoSync = flags.noSync
 			return a.release(cmd, flags, func(e *manifests.Editor, o pipeline.Options) (*pipeline.Decision, error) {
 				return pipeline.Promote(cmd.Context(), e, o, p)
 			}, func(*pipeline.Decision) edit { return edit{next: "The next `imgsync sync` rolls it out."} })
