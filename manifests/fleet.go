@@ -1,11 +1,15 @@
 package manifests
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Fleet is a group of VMs that run one image and are rolled together.
 type Fleet struct {
 	Pos           Pos
 	Name          string       `key:"name,required" rule:"name" doc:"The fleet's name, unique in its target."`
+	RenamedFrom   string       `key:"renamedFrom" rule:"name" doc:"Its former name, whose journal, pause, holds, history and kept disks it takes over."`
 	Image         string       `key:"image" doc:"The image that its machines run; without it they get only upkeep."`
 	ResourceGroup string       `key:"resourceGroup,required" rule:"resourceGroup" doc:"The machines' resource group."`
 	Select        Selector     `key:"select,required" doc:"Which VMs of the resource group belong to it."`
@@ -82,4 +86,24 @@ func (l *loader) resolveFleet(m *Manifest, t *Target, f *Fleet) {
 	l.resolveRollout(f)
 	l.checkKind(f)
 	l.checkSwap(m.Images[f.Image], t, f)
+}
+
+// checkRenames sees that each former name leads to one fleet. names are those of the target's fleets, in lower case.
+func (l *loader) checkRenames(t *Target, names map[string]Pos) {
+	heirs := map[string]string{}
+	for _, f := range t.Fleets {
+		former, line := strings.ToLower(f.RenamedFrom), l.lines[f]["renamedFrom"]
+		_, inUse := names[former]
+		switch {
+		case former == "":
+			continue
+		case inUse:
+			l.report(line, fmt.Sprintf("fleet %s is renamed from %s, and the target has a fleet of that name", show(f.Name), show(f.RenamedFrom)),
+				"remove renamedFrom, or use the old name again only after a sync has moved its record")
+		case heirs[former] != "":
+			l.report(line, fmt.Sprintf("fleets %s and %s are both renamed from %s", show(heirs[former]), show(f.Name), show(f.RenamedFrom)),
+				"keep it on one of them, since a record has one owner")
+		}
+		heirs[former] = f.Name
+	}
 }

@@ -134,6 +134,7 @@ func (l *loader) resolveTarget(m *Manifest, t *Target) {
 			l.resolveFleet(m, t, f)
 		}
 	}
+	l.checkRenames(t, names)
 }
 
 func (l *loader) resolveARM(t *Target) {

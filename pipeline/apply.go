@@ -41,6 +41,7 @@ func (a *applier) start(ctx context.Context) {
 	for _, f := range a.observed.openFleets() {
 		done := a.expect(f)
 		a.work.Go(func() {
+			a.takeOver(ctx, f)
 			rolled := false
 			switch {
 			case f.image == nil:
@@ -227,7 +228,9 @@ func (a *applier) acceptsOnArrival(i *image) bool {
 		return false
 	}
 	for _, spec := range i.target.spec.Fleets {
-		upToDate := func(f *fleet) bool { return f.spec == spec && f.err == nil && !f.report.HasWork() }
+		upToDate := func(f *fleet) bool {
+			return f.spec == spec && f.err == nil && !f.report.HasWork() && len(f.report.Problems) == 0
+		}
 		if spec.Image == i.spec.Name && !slices.ContainsFunc(i.fleets(), upToDate) {
 			return false
 		}

@@ -183,6 +183,21 @@ func (p *patient) examine(ctx context.Context) {
 	for _, f := range p.fleets {
 		p.checkFleet(ctx, f)
 	}
+	p.checkOrphans(ctx)
+}
+
+// checkOrphans judges the target alone, since the others are being examined at the same time.
+func (p *patient) checkOrphans(ctx context.Context) {
+	p.o.findOrphans(ctx, p.target)
+	alone := *p.target
+	alone.fleets = slices.DeleteFunc(slices.Clone(p.fleets), func(f *fleet) bool { return f.report == nil })
+	(&Observation{manifest: p.o.manifest, options: p.o.options, targets: []*target{&alone}}).judgeOrphans()
+	for _, f := range alone.orphaned.problems {
+		p.tell(f.Fleet, checkLeftovers, CheckFailed, f.Message)
+	}
+	for _, f := range slices.Concat(alone.orphaned.waiting, alone.orphaned.warnings) {
+		p.tell(f.Fleet, checkLeftovers, CheckWarned, f.Message)
+	}
 }
 
 // checkAccess reports whether the account could be opened.

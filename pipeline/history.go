@@ -28,11 +28,12 @@ const (
 	EventFailed     EventKind = "failed"
 	EventSuperseded EventKind = "superseded"
 	EventHeld       EventKind = "held"
+	EventAbandoned  EventKind = "abandoned"
 )
 
 // eventKinds lists them all, in the order in which those of one moment are told.
 func eventKinds() []EventKind {
-	return []EventKind{EventRevoked, EventWaived, EventPromoted, EventPinned, EventRolledBack, EventHeld, EventSuperseded, EventUnfinished, EventFailed, EventDone}
+	return []EventKind{EventRevoked, EventWaived, EventPromoted, EventPinned, EventRolledBack, EventHeld, EventAbandoned, EventSuperseded, EventUnfinished, EventFailed, EventDone}
 }
 
 // History is who did what, when and why, oldest first. Its lists are never nil.

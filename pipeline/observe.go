@@ -46,6 +46,7 @@ func Observe(ctx context.Context, m *manifests.Manifest, options Options) (*Obse
 	o.observeVersions(ctx)
 	each(o.openFleets(), parallelTargets, func(f *fleet) { o.observeFleet(ctx, f, rollout.ObserveOptions{Preflight: true}) })
 	o.observeAllNeighbours(ctx)
+	o.judgeOrphans()
 	o.observeOrder(ctx)
 	o.observeRetention(ctx)
 	if ctx.Err() != nil {
@@ -131,6 +132,7 @@ func (o *Observation) openTarget(ctx context.Context, t *target) bool {
 	} else if o.options.Scope != Replicate {
 		t.readPins(ctx)
 		o.amendPins(t)
+		o.findOrphans(ctx, t)
 	}
 	t.clearHold = o.options.ClearHold
 	return true
@@ -165,6 +167,7 @@ func (o *Observation) observeFleet(ctx context.Context, f *fleet, options rollou
 		return
 	}
 	options.AcceptSick = o.options.AllowDowngrade || f.image.retreats()
+	options.Claims, options.NewAccount, options.ClearHold = true, f.image.accepted().Time.IsZero(), o.options.ClearHold
 	f.report, f.err = rollout.Observe(ctx, f.target.rolloutFleet(f.spec, o.options), f.image.goal(), options)
 	if f.err == nil && f.image.belowAccepted() {
 		f.err = o.observeAccepted(ctx, f)

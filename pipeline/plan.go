@@ -22,6 +22,8 @@ const (
 	KindCopy     Kind = "copy"
 	KindRegister Kind = "register"
 	KindRollout  Kind = "rollout"
+	// KindRename moves what is on record under a fleet's former name to its new one, and names no image.
+	KindRename Kind = "rename"
 	// KindRestore brings back the machines that an earlier run left open, and takes down no more.
 	KindRestore Kind = "restore"
 	// KindAccept records a pin as the accepted one: a lower one, or a higher one that no other work will record.
@@ -35,7 +37,7 @@ const (
 	KindDelete Kind = "delete"
 )
 
-var kindOrder = []Kind{KindRevoke, KindPromote, KindCopy, KindRegister, KindAccept, KindRestore, KindRollout, KindLatest, KindTag, KindResize, KindDelete}
+var kindOrder = []Kind{KindRevoke, KindPromote, KindCopy, KindRegister, KindAccept, KindRename, KindRestore, KindRollout, KindLatest, KindTag, KindResize, KindDelete}
 
 // Plan is all that a run would do. Its lists are sorted, and never nil.
 type Plan struct {
@@ -164,6 +166,7 @@ type overview struct {
 func (p *Plan) addTarget(t *target, o overview) {
 	usable := map[*image]bool{}
 	p.Actions = append(p.Actions, t.amendments...)
+	p.addOrphans(t)
 	for _, i := range t.images {
 		if p.addBar(i) {
 			continue

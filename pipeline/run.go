@@ -149,6 +149,7 @@ func (r *run) round(ctx context.Context, targets []*target, first bool) error {
 		o.options.intent.narrowFleets(t)
 	}
 	o.observeAllNeighbours(ctx)
+	o.judgeOrphans()
 	o.observeOrder(ctx)
 	o.observeRetention(ctx)
 

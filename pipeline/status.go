@@ -153,6 +153,7 @@ func ReadStatus(ctx context.Context, m *manifests.Manifest, options Options) (*S
 		}
 	}
 	each(o.openFleets(), parallelTargets, func(f *fleet) { o.observeFleet(ctx, f, rollout.ObserveOptions{Health: true}) })
+	o.judgeOrphans()
 	o.observeOrder(ctx)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -168,6 +169,7 @@ func (o *Observation) status() *Status {
 			s.Problems = append(s.Problems, Finding{t.spec.Name, "", t.err.Error()})
 			continue
 		}
+		s.Problems = append(s.Problems, t.orphaned.problems...)
 		for _, i := range t.images {
 			if s.Problems = append(s.Problems, i.problems()...); i.replica.Problem == nil {
 				s.Replicas = append(s.Replicas, i.status())

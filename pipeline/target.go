@@ -39,6 +39,11 @@ type target struct {
 	// stock is listed only under retention.
 	stock    []copy.Stored
 	stockErr error
+
+	// orphans are the records and pauses in its account that no listed fleet attends to, and orphaned is what they mean for it.
+	orphans    []rollout.Orphan
+	orphansErr error
+	orphaned   orphanFindings
 }
 
 // image is one pinned version in one target.
@@ -83,6 +88,8 @@ type fleet struct {
 	region string
 	// holdsAccepted means that the accepted version is above the pin, and failed here.
 	holdsAccepted bool
+	// takesOver means that something is still on record under its former name.
+	takesOver bool
 	// neighbours are the members of fleets in the same resource group that the filter left out, by label.
 	neighbours map[string][]rollout.Machine
 }
@@ -212,9 +219,21 @@ func (i *image) goal() rollout.Goal {
 }
 
 func (t *target) rolloutFleet(f *manifests.Fleet, o Options) rollout.Fleet {
+	var image string
+	var images []string
+	for _, pin := range t.spec.Pins {
+		images = append(images, pin.Image)
+		if pin.Image == f.Image {
+			image = f.Image
+		}
+	}
 	return rollout.Fleet{
 		Target:       t.spec.Name,
 		Name:         f.Name,
+		RenamedFrom:  f.RenamedFrom,
+		Image:        image,
+		Images:       images,
+		Container:    t.spec.Container,
 		Group:        azure.GroupID(t.spec.Subscription, f.ResourceGroup),
 		Select:       rollout.Selector{Tags: f.Select.Tags, Names: f.Select.Names, AllowEmpty: f.Select.AllowEmpty, ScaleSet: f.Select.ScaleSet},
 		Policy:       policy(f.Rollout),

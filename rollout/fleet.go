@@ -21,7 +21,7 @@ type Fleet struct {
 	Target, Name string
 	// RenamedFrom, unless "", is the name that the fleet had. It takes over that record and pause.
 	RenamedFrom string
-	// Image is the one that it should run, Images are all that its manifest declares, and Container
+	// Image is the one that it should run, Images are all that its target pins, and Container
 	// holds its target's replicas. They tell its record from that of another fleet of its name.
 	Image     string
 	Images    []string

@@ -41,6 +41,8 @@ func emptyResult(command string) any {
 		return pipeline.EmptyCollected()
 	case "unlock":
 		return pipeline.EmptyUnlocked()
+	case "abandon":
+		return pipeline.EmptyAbandoned()
 	case "pause", "resume":
 		return pipeline.EmptySwitched()
 	case "history":

@@ -14,7 +14,7 @@ var sections = []struct{ title, commands string }{
 	{"Bring Azure to the manifest", "plan sync replicate rollout"},
 	{"Release a version", "publish promote rollback revoke"},
 	{"Look", "status history verify export"},
-	{"Operate", "pause resume unlock gc"},
+	{"Operate", "pause resume unlock abandon gc"},
 	{"Other", "sandbox schema completion version"},
 }
 
