@@ -16,6 +16,8 @@ type signedURLs struct {
 	sign func(ctx context.Context, ofIndex bool, stale string) (string, error)
 	// renewable means that sign keeps its own address, and can mend one that was refused.
 	renewable bool
+	// account is that of a replica, whose key signs its addresses. It is nil for a source.
+	account *azure.Account
 
 	mu     sync.Mutex
 	urls   map[bool]string
@@ -25,7 +27,7 @@ type signedURLs struct {
 const signatureLife = time.Hour
 
 func urlsOf(r Replica) *signedURLs {
-	return &signedURLs{urls: map[bool]string{}, signed: map[bool]time.Time{}, sign: func(ctx context.Context, ofIndex bool, _ string) (string, error) {
+	return &signedURLs{account: r.Account, urls: map[bool]string{}, signed: map[bool]time.Time{}, sign: func(ctx context.Context, ofIndex bool, _ string) (string, error) {
 		name := r.Name()
 		if ofIndex {
 			name = r.indexName()
@@ -53,13 +55,21 @@ func (u *signedURLs) get(ctx context.Context, ofIndex bool) (string, error) {
 	return url, err
 }
 
-// use calls request with the address, and once more if a grant had expired and could be renewed.
+// use calls request with the address, and once more if that was refused for an expired grant or a rotated key.
 func (u *signedURLs) use(ctx context.Context, ofIndex bool, request func(url string) error) error {
 	url, err := u.get(ctx, ofIndex)
 	if err != nil {
 		return errors.Join(azure.ErrCannotSign, err)
 	}
 	err = request(url)
+	if u.account != nil && azure.IsForbidden(err) && azure.HasCode(err, "CannotVerifyCopySource") {
+		if renewed := u.account.RenewReadURL(ctx, url); renewed != "" {
+			u.mu.Lock()
+			u.urls[ofIndex] = renewed
+			u.mu.Unlock()
+			return request(renewed)
+		}
+	}
 	if status := azure.Status(err); u.renewable && (status == http.StatusForbidden || status == http.StatusUnauthorized || status == http.StatusNotFound) {
 		if renewed, _ := u.sign(ctx, ofIndex, url); renewed != "" && renewed != url {
 			return request(renewed)

@@ -134,7 +134,7 @@ func (t *target) open(ctx context.Context, o Options, peers []register.Place) er
 	t.login = login
 	t.registry = register.Target{Name: s.Name, Mode: register.Mode(s.Register), Container: s.Container, Peers: peers, Tags: s.Tags, Events: o.Events,
 		Regions: s.Gallery.Regions, Replicas: int32(s.Gallery.Replicas)}
-	ref := azure.AccountRef{Login: t.login, Endpoint: s.BlobEndpoint, Key: key, SAS: sas}
+	ref := azure.AccountRef{Login: t.login, Endpoint: s.BlobEndpoint, Key: key, KeyVariable: s.Key.Env, SAS: sas}
 	if s.BlobEndpoint == "" {
 		t.registry.Group, t.registry.Gallery = azure.GroupID(s.Subscription, s.StorageResourceGroup), galleryID(owner(s))
 		ref.ID = t.registry.Group.Resource(azure.TypeStorageAccount, s.StorageAccount)

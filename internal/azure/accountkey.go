@@ -57,7 +57,7 @@ func (k *accountKey) Do(req *policy.Request) (*http.Response, error) {
 	refusal, _ := asError(runtime.NewResponseError(resp))
 	runtime.Drain(resp)
 	if k.list == nil {
-		refusal.advice = k.adviceOnGivenKey()
+		refusal.advice, refusal.staleKey = k.adviceOnGivenKey(), true
 		return nil, refusal
 	}
 	if err := k.replace(ctx, used); err != nil {
@@ -72,6 +72,11 @@ func (k *accountKey) Do(req *policy.Request) (*http.Response, error) {
 		return nil, refusal
 	}
 	return req.Clone(ctx).Next()
+}
+
+func isStaleKey(err error) bool {
+	refusal, ok := asError(err)
+	return ok && refusal.staleKey
 }
 
 func refusesKey(resp *http.Response) bool {

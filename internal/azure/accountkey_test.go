@@ -2,6 +2,7 @@ package azure
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -184,4 +185,18 @@ func TestAKeyThatCannotBeReplacedIsNamedAsTheCause(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALeaseThatIsLostWithTheUsersKeyNamesIt(t *testing.T) {
+	inKeyWorld(t, func(w keyWorld) {
+		disk := w.open(AccountRef{Key: w.made.Key, KeyVariable: "PROD_KEY"}).Blob("system", "disk")
+		leased, lease, err := AcquireLease(w.Context(), disk)
+		w.must(err)
+		defer lease.Release(w.Context())
+		w.rotate()
+		time.Sleep(2 * leaseRenewal)
+		if cause := context.Cause(leased); !IsLeaseLost(cause) || !strings.Contains(cause.Error(), "PROD_KEY") {
+			w.Errorf("the lease ended with %v", cause)
+		}
+	})
 }

@@ -29,6 +29,8 @@ type Error struct {
 	cause error
 	// advice takes the place of the code's usual remedy.
 	advice string
+	// staleKey means that the user's key was refused, which no retry in this process can mend.
+	staleKey bool
 }
 
 func (e *Error) Error() string {

@@ -39,7 +39,7 @@ type Lease struct {
 
 	mu        sync.Mutex
 	safeUntil time.Time
-	lost      bool
+	lost      error
 }
 
 // AcquireLease takes the lease of an existing blob. It waits one term for a
@@ -111,9 +111,13 @@ func (l *Lease) renewOnce(ctx context.Context) bool {
 	defer l.mu.Unlock()
 	if until := sent.Add(LeaseTerm - leaseMargin); err == nil && until.After(l.safeUntil) {
 		l.safeUntil = until
-	} else if err != nil && (refused || time.Since(l.safeUntil) > leasePatience) {
-		l.lost = true
-		l.stop(ErrLeaseLost)
+	} else if err != nil && (refused || isStaleKey(err) || time.Since(l.safeUntil) > leasePatience) {
+		l.lost = ErrLeaseLost
+		if !refused {
+			// Nobody took the lease, so the user has to know why it could not be renewed.
+			l.lost = fmt.Errorf("%w (its renewal failed: %s)", ErrLeaseLost, Explain(err).Error())
+		}
+		l.stop(l.lost)
 	}
 	return err == nil
 }
@@ -128,8 +132,8 @@ func (l *Lease) fence(ctx context.Context) error {
 		lost, safe := l.lost, time.Now().Before(l.safeUntil)
 		l.mu.Unlock()
 		switch {
-		case lost:
-			return ErrLeaseLost
+		case lost != nil:
+			return lost
 		case safe && confirmed:
 			return nil
 		}

@@ -86,7 +86,11 @@ func (b *remoteBlob) copyURL(ctx context.Context, stale string) (string, error) 
 	}
 	b.signing.Lock()
 	defer b.signing.Unlock()
-	if b.signed == "" || b.signed == stale {
+	if stale != "" && b.signed == stale {
+		// After a rotation of the account's key, a new address is of use only if the new key signs it.
+		b.signed = b.account.RenewReadURL(ctx, stale)
+	}
+	if b.signed == "" {
 		signed, err := b.account.ReadURL(ctx, b.path.Container, b.path.Name, accessTerm)
 		if err != nil && !errors.Is(err, azure.ErrCannotSign) {
 			return "", err
