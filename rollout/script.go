@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/subprocess"
 )
 
 const (
@@ -97,7 +98,7 @@ func runLocal(ctx context.Context, s Script, env []string) error {
 	cmd.Stdout, cmd.Stderr = &output, &output
 	// A child that outlives the command must not keep the pipes, and the rollout, waiting.
 	cmd.WaitDelay = time.Second
-	isolate(cmd)
+	subprocess.Isolate(cmd)
 	err := cmd.Run()
 	var exit *exec.ExitError
 	switch {
