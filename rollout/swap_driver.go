@@ -38,6 +38,10 @@ func (d swapDriver) begin(ctx context.Context, e entry) (entry, error) {
 		return e, err
 	}
 	e.VM = vmWork{Swap: true, Doomed: e.VM.Doomed, OSDisk: disk, Disk: d.newDiskFor(&vm.view, false), Before: beforeOf(vm, disk, m.origin)}
+	e.VM, err = e.VM.forJournal()
+	if err != nil {
+		return e, err
+	}
 	// A disk's PUT is an upsert and takes no condition, so only a name that was seen free is journaled.
 	return e, d.checkFree(ctx, []string{e.VM.Disk})
 }

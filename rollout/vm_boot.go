@@ -80,7 +80,11 @@ func (d *vmDriver) makeDisk(ctx context.Context, e entry, from boot) error {
 		case e.VM.OSDisk == nil:
 			return fmt.Errorf("%s has no OS disk to take the settings from", e.ID.Name())
 		}
-		request := d.diskBody(e.VM.OSDisk, from)
+		old, err := d.withAllTags(ctx, e.VM.OSDisk)
+		if err != nil {
+			return err
+		}
+		request := d.diskBody(old, from)
 		if e.StandIn {
 			request = request.set("tags", e.VM.Model.view.Tags)
 		}

@@ -37,6 +37,10 @@ func (d *vmDriver) carryDiskSettings(ctx context.Context, vm *vmView, old *whole
 	if err != nil || disk == nil {
 		return err
 	}
+	old, err = d.withAllTags(ctx, old)
+	if err != nil {
+		return err
+	}
 	patch := body("{}")
 	for _, path := range diskSettings {
 		grew := path == pathTier && old.view.tierIsBelow(disk.view.Properties.DiskSizeGB)

@@ -168,7 +168,8 @@ func (d *vmDriver) capture(ctx context.Context, e entry, vm *whole[vmView], disk
 	if !e.Back {
 		e.VM.Before = beforeOf(vm, disk, cmp.Or(origin(&vm.view, disk.viewOrNil()), m.origin))
 	}
-	return e, nil
+	e.VM, err = e.VM.forJournal()
+	return e, err
 }
 
 func (w *whole[T]) viewOrNil() *T {
@@ -235,11 +236,13 @@ func (d *vmDriver) takeDown(ctx context.Context, e entry) error {
 
 // sameSettings passes over what taking a VM down changes, and an osProfile that only the model has.
 func sameSettings(model, now *whole[vmView]) bool {
-	passing := []string{"etag", "systemData", "properties.provisioningState", "properties.instanceView"}
+	passing := []string{"etag", "systemData", "properties.provisioningState"}
 	if now.view.Properties.OSProfile == nil {
 		passing = append(passing, pathOSProfile)
 	}
-	settings := func(vm *whole[vmView]) body { return withDeleteOptions(vm.raw, &vm.view, nil).without(passing...) }
+	settings := func(vm *whole[vmView]) body {
+		return withDeleteOptions(withoutReports(vm.raw), &vm.view, nil).without(passing...)
+	}
 	return bytes.Equal(settings(model), settings(now))
 }
 
@@ -275,7 +278,7 @@ func (d *vmDriver) keepLateChanges(ctx context.Context, e *entry, vm *whole[vmVi
 	}
 
 	model := &whole[vmView]{}
-	if err := model.UnmarshalJSON(merged); err != nil {
+	if err := model.UnmarshalJSON(withoutReports(merged)); err != nil {
 		return err
 	}
 	var problems findings

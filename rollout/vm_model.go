@@ -172,7 +172,7 @@ func origin(vm *vmView, disk *diskView) string {
 			return id
 		}
 		if made.CreateOption != "" && !strings.EqualFold(made.CreateOption, "FromImage") {
-			return made.SourceURI
+			return withoutSignature(made.SourceURI)
 		}
 	}
 	return cmp.Or(storage.OSDisk.Image.URI, storage.ImageReference.exactID())

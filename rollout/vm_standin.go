@@ -54,6 +54,10 @@ func (d *vmDriver) add(ctx context.Context, e entry, like machine) error {
 	if err != nil {
 		return err
 	}
+	e.VM, err = e.VM.forJournal()
+	if err != nil {
+		return err
+	}
 	// Only names that were seen free are journaled, so the journal shows what is imgsync's own.
 	if err := d.checkFree(ctx, append([]string{string(e.ID)}, e.VM.Scrap...)); err != nil {
 		return err

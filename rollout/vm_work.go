@@ -47,7 +47,7 @@ type vmBefore struct {
 func beforeOf(vm *whole[vmView], disk *whole[diskView], origin string) vmBefore {
 	os := vm.view.osDisk()
 	b := vmBefore{Origin: origin, Image: exactImage(vm.view.Properties.StorageProfile.ImageReference), BlobURL: os.Image.URI,
-		SizeGB: os.DiskSizeGB, OSProfile: vm.raw.get(pathOSProfile), Plan: vm.raw.get("plan"), Seed: seedOf(&vm.view, origin)}
+		SizeGB: os.DiskSizeGB, OSProfile: journaledProfile(vm), Plan: vm.raw.get("plan"), Seed: seedOf(&vm.view, origin)}
 	// A VM that an undo attached names no image, so its origin has to.
 	switch {
 	case b.Image != nil || b.BlobURL != "" || b.OSProfile == nil:

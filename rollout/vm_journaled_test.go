@@ -1,0 +1,86 @@
+package rollout
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/imgsync/imgsync/internal/sandbox/estate"
+)
+
+func TestASecretInADisksTagIsCarriedAndNotJournaled(t *testing.T) {
+	for name, prepare := range map[string]func(*world) Goal{
+		"rebuild": func(w *world) Goal {
+			w.build(estate.ClusterSpec{Size: 1})
+			return w.publish("1.1.0", "app 2")
+		},
+		"swap without surge": func(w *world) Goal {
+			w.buildForSwap(estate.ClusterSpec{Size: 1, Tags: map[string]string{"join": madeUpToken}})
+			w.fleet.Policy.MaxSurge, w.fleet.Policy.MaxUnavailable = Amount{}, Amount{Value: 1}
+			return w.publishSpecialized("1.1.0", "app 2")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				goal := prepare(w)
+				oldDisk := estate.String(w.osDiskOf(0), "id")
+				_, err := w.client.Patch(w.ctx, oldDisk, object{"tags": object{"join": madeUpToken, "team": "shop"}})
+				w.must(err)
+
+				var journaled strings.Builder
+				w.fleet = w.through(journalReader{w, &journaled})
+				w.mustRun(goal)
+
+				if text := journaled.String(); !strings.Contains(text, "shop") || strings.Contains(text, madeUpToken) {
+					t.Errorf("the journal held %s", text)
+				}
+				disk := w.osDiskOf(0)
+				if estate.String(disk, "id") == oldDisk || estate.String(disk, "tags", "join") != madeUpToken {
+					t.Errorf("the new disk is %v", disk)
+				}
+			})
+		})
+	}
+}
+
+// journalReader notes what the fleet's record holds before each write to ARM.
+type journalReader struct {
+	w    *world
+	seen *strings.Builder
+}
+
+func (j journalReader) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method != http.MethodGet && strings.HasPrefix(r.URL.Path, "/subscriptions/") && !strings.HasSuffix(r.URL.Path, "/listKeys") {
+		j.w.must(json.NewEncoder(j.seen).Encode(j.w.storedRecord()))
+	}
+	return j.w.box.Transport().RoundTrip(r)
+}
+
+func TestWhatNoRebuildNeedsIsLeftOut(t *testing.T) {
+	const source = "https://a.invalid/c/os.vhd"
+	report := `"instanceView": {"statuses": [{"message": "joined with ` + madeUpToken + `"}]}`
+	vm, disk := &whole[vmView]{}, &whole[diskView]{}
+	err := errors.Join(
+		vm.UnmarshalJSON([]byte(`{"properties": {"osProfile": {"adminUsername": "ops"}, `+report+`},
+			"resources": [{"name": "join", "properties": {"settings": {"pool": "desks"}, `+report+`}}]}`)),
+		disk.UnmarshalJSON([]byte(`{"properties": {"creationData": {"createOption": "Import",
+			"sourceUri": "`+source+`?sig=c2VjcmV0"}}}`)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if field := signedField(vm); field != "" {
+		t.Errorf("refused for %s", field)
+	}
+	work, err := vmWork{Model: vm, OSDisk: disk, Before: beforeOf(vm, disk, origin(&vm.view, &disk.view))}.forJournal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stored, _ := json.Marshal(work)
+	for text, want := range map[string]bool{madeUpToken: false, "sig=": false, "desks": true, "ops": true, source: true} {
+		if strings.Contains(string(stored), text) != want {
+			t.Errorf("%s in the journal: want %t in %s", text, want, stored)
+		}
+	}
+}
