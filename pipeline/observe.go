@@ -44,7 +44,7 @@ func Observe(ctx context.Context, m *manifests.Manifest, options Options) (*Obse
 		return nil, err
 	}
 	o.observeVersions(ctx)
-	each(o.openFleets(), parallelTargets, func(f *fleet) { o.observeFleet(ctx, f, rollout.ObserveOptions{Preflight: true}) })
+	each(o.openTargets(), parallelTargets, func(t *target) { o.observeFleets(ctx, t, rollout.ObserveOptions{Preflight: true}) })
 	o.observeAllNeighbours(ctx)
 	o.judgeOrphans()
 	o.observeOrder(ctx)
@@ -132,7 +132,6 @@ func (o *Observation) openTarget(ctx context.Context, t *target) bool {
 	} else if o.options.Scope != Replicate {
 		t.readPins(ctx)
 		o.amendPins(t)
-		o.findOrphans(ctx, t)
 	}
 	t.clearHold = o.options.ClearHold
 	return true
@@ -156,9 +155,18 @@ func (o *Observation) openFleets() (fleets []*fleet) {
 	return fleets
 }
 
+// observeFleets looks at a target's fleets, and for what no fleet attends to.
+func (o *Observation) observeFleets(ctx context.Context, t *target, options rollout.ObserveOptions) {
+	if o.options.Scope == Replicate {
+		return
+	}
+	ctx = azure.WithSnapshot(ctx) // The search, the rollouts and the upkeep read the same records, machines and disks.
+	o.findOrphans(ctx, t)
+	each(t.fleets, parallelTargets, func(f *fleet) { o.observeFleet(ctx, f, options) })
+}
+
 func (o *Observation) observeFleet(ctx context.Context, f *fleet, options rollout.ObserveOptions) {
 	f.shut = windowShut(f.spec, o.options)
-	ctx = azure.WithSnapshot(ctx) // The rollout and the upkeep list the same machines and disks.
 	if f.image == nil {
 		o.observeImageless(ctx, f, options.Health)
 		return

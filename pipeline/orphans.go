@@ -19,7 +19,7 @@ type orphanFindings struct {
 	problems, waiting, warnings []Finding
 }
 
-// findOrphans takes one request where every record in the account is that of a listed fleet.
+// findOrphans adds one request to the look at the fleets, and one for each record that is not theirs.
 func (o *Observation) findOrphans(ctx context.Context, t *target) {
 	if t.spec.BlobEndpoint != "" || t.untracked || t.pinsErr != nil {
 		return

@@ -200,7 +200,7 @@ func (r *run) round(ctx context.Context, targets []*target, first bool) error {
 func (o *Observation) observePromptFleets(ctx context.Context) (again []*target) {
 	open := o.openTargets()
 	prompt := quickest(ctx, open, fleetGraces*o.options.Grace, func(ctx context.Context, t *target) bool {
-		each(t.fleets, parallelTargets, func(f *fleet) { o.observeFleet(ctx, f, rollout.ObserveOptions{Preflight: true}) })
+		o.observeFleets(ctx, t, rollout.ObserveOptions{Preflight: true})
 		return true
 	})
 	for _, t := range open {
@@ -213,6 +213,7 @@ func (o *Observation) observePromptFleets(ctx context.Context) (again []*target)
 				f.image.deferred = true
 			}
 		}
+		t.orphans, t.orphansErr = nil, nil
 		t.fleets, again = nil, append(again, newTarget(o.manifest, c, true))
 		o.run.tellLate(t, "its fleets are slow to answer")
 	}

@@ -152,7 +152,7 @@ func ReadStatus(ctx context.Context, m *manifests.Manifest, options Options) (*S
 			i.trustReplica()
 		}
 	}
-	each(o.openFleets(), parallelTargets, func(f *fleet) { o.observeFleet(ctx, f, rollout.ObserveOptions{Health: true}) })
+	each(o.openTargets(), parallelTargets, func(t *target) { o.observeFleets(ctx, t, rollout.ObserveOptions{Health: true}) })
 	o.judgeOrphans()
 	o.observeOrder(ctx)
 	if ctx.Err() != nil {

@@ -91,7 +91,6 @@ func (f *Fleet) pickToAbandon(all []*document) []*document {
 	var leftBehind, own, doubtful []*document
 	for _, d := range all {
 		owner, listed := d.owner(), f.Group != ""
-		asksForSomething := d.unfinished() || d.pause.Paused || len(d.record.Holds) > 0
 		otherTarget := owner != nil && !strings.EqualFold(owner.Target, f.Target)
 		atHome, belongs := d.account == f.Account, listed && d.belongsTo(f)
 		sameTarget := owner != nil && owner.sameTarget(f.owner())
@@ -99,7 +98,7 @@ func (f *Fleet) pickToAbandon(all []*document) []*document {
 			sameTarget = d.record.Journal.container() == f.Container
 		}
 		switch {
-		case !asksForSomething || !strings.EqualFold(d.fleet, f.Name):
+		case !d.asksForSomething() || !strings.EqualFold(d.fleet, f.Name):
 			continue
 		case belongs && atHome:
 			own = append(own, d)

@@ -39,6 +39,9 @@ func read[T any](ctx context.Context, arm *azure.Subscription, id azure.ID, quer
 
 // write sends a request that is safe to repeat, for as long as its resource is busy.
 func (f *Fleet) write(ctx context.Context, call azure.Call) error {
+	if m, ok := ctx.Value(machineKey{}).(machine); ok && call.ID.Within(m.id) {
+		ctx = azure.WithRecheck(ctx, f.stillExists(m))
+	}
 	what := fmt.Sprintf("Azure to finish the %s of %s", call.Method, call.ID)
 	return f.await(ctx, what, func(ctx context.Context) error {
 		return patiently(ctx, f.Azure.Session, func() error {
@@ -64,5 +67,29 @@ func patiently(ctx context.Context, s *azure.Session, step func() error) error {
 		if err := azure.Sleep(ctx, pause); err != nil {
 			return err
 		}
+	}
+}
+
+type machineKey struct{}
+
+// onMachine ties the writes to a machine under the returned context to its vmId. They go by
+// name, so one that has waited out a throttle would otherwise reach whatever has that name by then.
+func onMachine(ctx context.Context, id azure.ID, vmID string) context.Context {
+	return context.WithValue(ctx, machineKey{}, machine{id: id, vmID: vmID})
+}
+
+// stillExists is a check that gives a goneError once a machine is deleted or replaced.
+func (f *Fleet) stillExists(m machine) func(context.Context) error {
+	return func(ctx context.Context) error {
+		vm, err := read[vmView](ctx, f.Azure, m.id, nil)
+		switch {
+		case err != nil:
+			return err
+		case vm == nil || vm.view.is("Deleting"):
+			return errDeleted
+		case m.vmID != "" && vm.view.Properties.VMID != m.vmID:
+			return errReplaced
+		}
+		return nil
 	}
 }

@@ -73,6 +73,7 @@ func (f *Fleet) neighbours(documents []*document) []*document {
 // checkClaims adds to the report the claims of other documents, and the stand-ins that no journal knows.
 // searchFurther has it look into the subscription's other accounts too.
 func (f *Fleet) checkClaims(ctx context.Context, image Image, machines []machine, standIns []vmView, searchFurther bool, report *Report) error {
+	ctx = azure.WithoutSnapshot(ctx)
 	documents, err := readDocuments(ctx, f.Account, f.Group.GroupName())
 	if err != nil {
 		return err
@@ -185,4 +186,23 @@ func (f *Fleet) findRival(ctx context.Context, own string) (*document, error) {
 		}
 	}
 	return nil, nil
+}
+
+// foreignPause gives the reason of another fleet's pause that covers the machines, or "". Someone
+// who has renamed the fleet in their checkout pauses it under a name that this run does not know.
+func (f *Fleet) foreignPause(ctx context.Context, machines []machine) (string, error) {
+	pauses, err := listDocuments(ctx, f.Account, f.Group.GroupName())
+	if err != nil {
+		return "", err
+	}
+	pauses = slices.DeleteFunc(pauses, func(d *document) bool { return !d.isPause() })
+	if err := readAll(ctx, pauses); err != nil {
+		return "", err
+	}
+	for _, d := range f.neighbours(pauses) {
+		if d.pause.Paused && d.covers(f, machines) {
+			return fmt.Sprintf("as fleet %s: %s", d.place(f.Target), d.pause.why()), nil
+		}
+	}
+	return "", nil
 }

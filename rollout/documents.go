@@ -35,6 +35,10 @@ func (d *document) owner() *owner { return cmp.Or(d.record.label.Owner, d.pause.
 
 func (d *document) unfinished() bool { return d.record.Journal != nil || d.record.hasSetWork() }
 
+func (d *document) asksForSomething() bool {
+	return d.unfinished() || d.pause.Paused || len(d.record.Holds) > 0
+}
+
 // isNamed reports whether the document has the fleet's name, or its former one.
 func (d *document) isNamed(f *Fleet) bool {
 	return strings.EqualFold(d.group, f.Group.GroupName()) && (strings.EqualFold(d.fleet, f.Name) || strings.EqualFold(d.fleet, f.RenamedFrom))

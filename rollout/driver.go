@@ -35,7 +35,7 @@ type machine struct {
 	faultDomain string
 	power       power
 	// settled means that no operation is creating or deleting it.
-	settled bool
+	settled, deleting bool
 	// appHealth is what the Application Health extension reports; "" without one.
 	appHealth string
 	// failure is the error of a scale set instance's last operation.

@@ -27,6 +27,7 @@ func (p *pass) judgeProofs(ctx context.Context) {
 	for key, pr := range p.proofs {
 		j, e, v := p.book.progress(), p.book.entry(key), p.verdicts[key]
 		m, exists := p.machines[key]
+		exists = exists && !m.deleting
 		if !v.healthy {
 			pr.healthySince = time.Time{}
 		} else if pr.healthySince.IsZero() {
@@ -146,6 +147,8 @@ func (p *pass) admitted(ctx context.Context, e entry, m machine, passed bool, er
 	case err == nil:
 		p.result.Replaced++
 		p.say(e.ID, "done", "")
+	case errors.Is(err, errGone):
+		p.awaitProof(e) // The next look misses it, and deals with that.
 	case errors.As(err, &gateError{}) && passed && ctx.Err() == nil:
 		p.fail(ctx, err.Error())
 		p.reject(ctx, e, m)
@@ -164,7 +167,7 @@ func (p *pass) watchRelapses(ctx context.Context) {
 	}
 	for key, v := range p.verdicts {
 		e, m := j.Machines[key], p.machines[key]
-		if _, busy := p.working[key]; busy || v.healthy || v.unknown || !e.Changed || e.Open || m.restingPower() != "" || slices.Contains(j.Sick, key) {
+		if _, busy := p.working[key]; busy || v.healthy || v.unknown || !e.Changed || e.Open || m.deleting || m.restingPower() != "" || slices.Contains(j.Sick, key) {
 			continue
 		}
 		since, known := before[key]

@@ -30,39 +30,49 @@ type Orphan struct {
 	Heir *Fleet
 }
 
-// FindOrphans lists an account, and reads each record and pause that is not plainly one of the fleets'.
-// It includes all that stand under a fleet's former name. A fleet without an Image attends to no rollout and no hold.
+// FindOrphans lists an account and reads its records, and the pauses that are not named after one of the fleets. What stands
+// under a fleet's former name is included. A fleet without an Image attends to no rollout and no hold.
 func FindOrphans(ctx context.Context, account *azure.Account, fleets []*Fleet) ([]Orphan, error) {
 	documents, err := listDocuments(ctx, account, "")
 	if err != nil {
 		return nil, err
 	}
-	plain := map[string]bool{}
+	ownPauses := map[string]bool{}
 	for _, f := range fleets {
-		plain[f.pauseName()] = true
-		plain[f.recordName()] = plain[f.recordName()] || f.Image != ""
+		ownPauses[f.pauseName()] = true
 	}
-	documents = slices.DeleteFunc(documents, func(d *document) bool { return plain[d.name] })
+	documents = slices.DeleteFunc(documents, func(d *document) bool { return ownPauses[d.name] })
 	if err := readAll(ctx, documents); err != nil {
 		return nil, err
 	}
 
 	var orphans []Orphan
 	for _, d := range documents {
-		o := d.orphan(documents)
-		if n := slices.IndexFunc(fleets, d.belongsTo); n >= 0 {
-			o.Heir = fleets[n]
-		}
-		switch {
-		case o.Heir != nil && !strings.EqualFold(o.Heir.Name, d.fleet):
-			orphans = append(orphans, o)
-		case o.Heir != nil && (o.Heir.Image != "" || d.isPause() || d.upkeepFinishes(o.Heir)):
-			continue
-		case o.Unfinished != "" || o.Paused != "" || len(o.Holds) > 0:
+		if heir, orphaned := d.heirAmong(fleets); orphaned {
+			o := d.orphan(documents)
+			o.Heir = heir
 			orphans = append(orphans, o)
 		}
 	}
 	return orphans, nil
+}
+
+// heirAmong finds the fleet that a document belongs to, if any, and reports whether the document is an orphan.
+func (d *document) heirAmong(fleets []*Fleet) (heir *Fleet, orphaned bool) {
+	for _, f := range fleets {
+		if !d.belongsTo(f) {
+			continue
+		}
+		renamed := !strings.EqualFold(f.Name, d.fleet)
+		if !renamed && (f.Image != "" || d.isPause() || d.upkeepFinishes(f)) {
+			return f, false
+		}
+		heir = f
+	}
+	if heir != nil && !strings.EqualFold(heir.Name, d.fleet) {
+		return heir, d.pause.Paused || !d.record.isBlank()
+	}
+	return heir, d.asksForSomething()
 }
 
 func (d *document) upkeepFinishes(f *Fleet) bool {

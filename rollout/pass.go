@@ -151,6 +151,12 @@ func (p *pass) turn(ctx context.Context) bool {
 	if p.waitsForSight(d, s, j) {
 		return false
 	}
+	if len(d.add)+len(d.replace)+d.starts > 0 && p.stop == nil {
+		p.heedPause(p.fleet.foreignPause(ctx, slices.Collect(maps.Values(p.machines))))
+		if p.stop != nil || p.halt != nil {
+			return false
+		}
+	}
 	if s.exchange {
 		p.trade(ctx, d, s, j)
 	}
@@ -278,9 +284,13 @@ func (p *pass) askToStop(ctx context.Context) {
 		return
 	default:
 	}
-	if reason, err := p.fleet.pauseReason(ctx); err != nil {
-		p.halted(err)
-	} else if reason != "" {
+	p.heedPause(p.fleet.pauseReason(ctx))
+}
+
+// heedPause takes the outcome of a look for a pause.
+func (p *pass) heedPause(reason string, err error) {
+	p.halted(err)
+	if reason != "" {
 		p.stop = fmt.Errorf("paused (%s) until `imgsync resume`: %w", reason, ErrStopped)
 	}
 }

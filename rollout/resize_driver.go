@@ -175,6 +175,7 @@ func (d *resizeDriver) replace(ctx context.Context, e entry) error {
 	if e.StandIn {
 		return d.vmDriver.replace(ctx, e)
 	}
+	ctx = onMachine(ctx, e.ID, e.VM.Doomed)
 	if pending := d.pendingOn(e.ID); len(pending) > 0 && !e.Back {
 		if err := d.bringTo(ctx, e.ID, deallocated); err != nil {
 			return err
@@ -200,7 +201,7 @@ func (d *resizeDriver) settle(ctx context.Context, e entry, replaced bool) (entr
 	case e.StandIn:
 		return d.vmDriver.settle(ctx, e, replaced)
 	case replaced && e.Power != "":
-		return e, d.fleet.switchOff(ctx, e.ID, e.Power)
+		return e, d.fleet.switchOff(onMachine(ctx, e.ID, e.VM.Doomed), e.ID, e.Power)
 	}
 	return e, nil
 }

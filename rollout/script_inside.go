@@ -27,7 +27,7 @@ func (p *prober) runInside(ctx context.Context, script string, m machine, env []
 	for i := range lines {
 		input.Script = append(input.Script, &lines[i])
 	}
-	result, err := p.sendScript(ctx, m.id, input)
+	result, err := p.sendScript(ctx, m, input)
 	if err != nil {
 		return err
 	}
@@ -59,11 +59,11 @@ func (e notRunError) Error() string {
 }
 
 // sendScript gives a notRunError if ctx ends without the script having had its time.
-func (p *prober) sendScript(ctx context.Context, id azure.ID, input armcompute.RunCommandInput) (result armcompute.RunCommandResult, err error) {
+func (p *prober) sendScript(ctx context.Context, m machine, input armcompute.RunCommandInput) (result armcompute.RunCommandResult, err error) {
 	var accepted, throttled, busy bool
-	watched := azure.WhenThrottled(ctx, func(time.Duration) { throttled = true })
+	watched := azure.WhenThrottled(azure.WithRecheck(ctx, p.fleet.stillExists(m)), func(time.Duration) { throttled = true })
 	err = patiently(ctx, p.fleet.Azure.Session, func() error {
-		wait, err := beginRunCommand(watched, p.fleet.Azure, id, input)
+		wait, err := beginRunCommand(watched, p.fleet.Azure, m.id, input)
 		accepted, busy = err == nil, busy || isBusy(err)
 		if accepted {
 			result, err = wait()

@@ -89,12 +89,7 @@ func (d *setDriver) act(ctx context.Context, b *batch, action string, needs func
 			return failure
 		}
 		// A request that has waited out a throttle goes ahead only if the same instances would still be picked.
-		first := true
 		stillWanted := func(ctx context.Context) error {
-			if first {
-				first = false
-				return nil
-			}
 			now, err := d.pick(ctx, b, needs)
 			if err == nil && !slices.Equal(now, ids) {
 				err = errChanged
@@ -103,7 +98,7 @@ func (d *setDriver) act(ctx context.Context, b *batch, action string, needs func
 		}
 		// Without ids the action would be for every instance.
 		call := azure.Call{Method: http.MethodPost, ID: d.id.Child(action), Body: map[string][]string{"instanceIds": ids}}
-		if failure = d.fleet.write(azure.WithCheck(ctx, stillWanted), call); errors.Is(failure, errChanged) {
+		if failure = d.fleet.write(azure.WithRecheck(ctx, stillWanted), call); errors.Is(failure, errChanged) {
 			failure = fmt.Errorf("something keeps changing scale set %s; run again once that has ended", d.id.Name())
 		}
 	}

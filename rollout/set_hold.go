@@ -150,7 +150,7 @@ func (d *setDriver) switchAutoscale(ctx context.Context, id azure.ID, enabled bo
 	if setting != nil && setting.view.Properties.Enabled != enabled {
 		// Azure's reference leaves open whether a PATCH changes more than the tags.
 		edited := setting.raw.without("id", "type", "systemData").set("properties.enabled", enabled)
-		err = d.fleet.write(ctx, azure.Call{Method: http.MethodPut, ID: id, Body: edited})
+		err = d.fleet.write(azure.WithRecheck(ctx, d.checkSameSet), azure.Call{Method: http.MethodPut, ID: id, Body: edited})
 	}
 	if err != nil {
 		return fmt.Errorf("set enabled to %t on autoscale setting %s: %w", enabled, id.Name(), err)
@@ -172,7 +172,7 @@ func (d *setDriver) change(ctx context.Context, set *whole[setView], values map[
 	if len(values) == 0 {
 		return nil
 	}
-	if err := d.fleet.write(ctx, azure.Call{Method: http.MethodPatch, ID: d.id, Body: patch}); err != nil {
+	if err := d.patch(ctx, patch, ""); err != nil {
 		return fmt.Errorf("change the policies of scale set %s: %w", d.id.Name(), err)
 	}
 	return nil
@@ -195,7 +195,7 @@ func (d *setDriver) aim(ctx context.Context, set *whole[setView], back bool) (st
 		path = "osDisk.image.uri"
 	}
 	patch := body("{}").set("properties.virtualMachineProfile.storageProfile."+path, image)
-	if err := d.fleet.write(ctx, azure.Call{Method: http.MethodPatch, ID: d.id, Body: patch}); err != nil {
+	if err := d.patch(ctx, patch, ""); err != nil {
 		return "", fmt.Errorf("change the image of scale set %s: %w", d.id.Name(), err)
 	}
 	return image, nil

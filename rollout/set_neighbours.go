@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/imgsync/imgsync/internal/azure"
@@ -29,22 +30,33 @@ func (d *setDriver) heedGrowth(ctx context.Context, set *setView) (bool, error) 
 
 // lookForGrowth is heedGrowth on a fresh read.
 func (d *setDriver) lookForGrowth(ctx context.Context) error {
-	var set setView
-	if err := d.arm.Get(ctx, d.id, nil, &set); err != nil {
-		return fmt.Errorf("read scale set %s: %w", d.id.Name(), err)
+	set, err := d.readSameSet(ctx)
+	if err == nil {
+		_, err = d.heedGrowth(ctx, &set.view)
 	}
-	if err := d.checkSameSet(&set); err != nil {
-		return err
-	}
-	_, err := d.heedGrowth(ctx, &set)
 	return err
 }
 
-func (d *setDriver) checkSameSet(now *setView) error {
-	if now.Properties.UniqueID == d.set.view.Properties.UniqueID {
-		return nil
+// readSameSet fails if the set is no longer the one that was surveyed.
+func (d *setDriver) readSameSet(ctx context.Context) (*whole[setView], error) {
+	set := &whole[setView]{}
+	if err := d.arm.Get(ctx, d.id, nil, set); err != nil {
+		return nil, fmt.Errorf("read scale set %s: %w", d.id.Name(), err)
 	}
-	return fmt.Errorf("someone else has deleted scale set %s and made it again, so this run leaves it alone: %w", d.id.Name(), ErrStopped)
+	if set.view.Properties.UniqueID != d.set.view.Properties.UniqueID {
+		return nil, fmt.Errorf("someone else has deleted scale set %s and made it again, so this run leaves it alone: %w", d.id.Name(), ErrStopped)
+	}
+	return set, nil
+}
+
+// patch changes the set, and never another that has taken its name while the request waited. etag may be "".
+func (d *setDriver) patch(ctx context.Context, changes body, etag string) error {
+	return d.fleet.write(azure.WithCheck(ctx, d.checkSameSet), azure.Call{Method: http.MethodPatch, ID: d.id, Body: changes, IfMatch: etag})
+}
+
+func (d *setDriver) checkSameSet(ctx context.Context) error {
+	_, err := d.readSameSet(ctx)
+	return err
 }
 
 // raiseCeiling is stored before the set is asked for a capacity.

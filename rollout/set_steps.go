@@ -45,8 +45,7 @@ func (d *setDriver) grow(ctx context.Context, from, to int, back bool) error {
 		if err := d.raiseCeiling(ctx, to); err != nil {
 			return err
 		}
-		failure := d.fleet.write(ctx, azure.Call{Method: http.MethodPatch, ID: d.id, IfMatch: set.view.Etag,
-			Body: body("{}").set("sku", set.raw.get("sku").set("capacity", to))})
+		failure := d.patch(ctx, body("{}").set("sku", set.raw.get("sku").set("capacity", to)), set.view.Etag)
 		if failure == nil {
 			return nil
 		}
@@ -115,7 +114,7 @@ func (d *setDriver) replace(ctx context.Context, e entry) error {
 // upgrade has left off, which would otherwise pass for an eviction.
 func (d *setDriver) start(ctx context.Context, e entry) (err error) {
 	for range toleratedSetbacks {
-		err = d.fleet.act(ctx, e.ID, "start")
+		err = d.fleet.act(onMachine(ctx, e.ID, e.Instance.VMID), e.ID, "start")
 		if err == nil || isRefusal(err) || blamesImage(err) {
 			break
 		}
@@ -181,7 +180,7 @@ func (d *setDriver) settle(ctx context.Context, e entry, replaced bool) (entry, 
 	if e.Power == deallocated {
 		action = "deallocate"
 	}
-	return e, d.fleet.act(ctx, e.ID, action)
+	return e, d.fleet.act(onMachine(ctx, e.ID, e.Instance.VMID), e.ID, action)
 }
 
 func (d *setDriver) prepare(context.Context, []machine) error { return d.fleet.Policy.findPrograms() }

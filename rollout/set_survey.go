@@ -182,11 +182,7 @@ func (d *setDriver) learnAddresses(ctx context.Context, instances []instance) er
 func (d *setDriver) quiet(ctx context.Context) (set *whole[setView], instances []instance, err error) {
 	err = d.fleet.await(ctx, "an operation on scale set "+d.id.Name()+" to end", func(ctx context.Context) error {
 		for {
-			set = &whole[setView]{}
-			if err := d.arm.Get(ctx, d.id, nil, set); err != nil {
-				return fmt.Errorf("read scale set %s: %w", d.id.Name(), err)
-			}
-			if err := d.checkSameSet(&set.view); err != nil {
+			if set, err = d.readSameSet(ctx); err != nil {
 				return err
 			}
 			if !underWay(set.view.Properties.ProvisioningState) {

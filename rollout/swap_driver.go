@@ -96,6 +96,7 @@ func (d swapDriver) replace(ctx context.Context, e entry) error {
 	if !e.VM.Swap {
 		return d.vmDriver.replace(ctx, e)
 	}
+	ctx = onMachine(ctx, e.ID, e.VM.Doomed)
 	vm, err := d.readOwn(ctx, e)
 	if err != nil || vm == nil {
 		return cmp.Or[error](err, errDeleted)
@@ -182,7 +183,7 @@ func (d swapDriver) settle(ctx context.Context, e entry, replaced bool) (entry, 
 		return d.vmDriver.settle(ctx, e, replaced)
 	}
 	if replaced && e.Power != "" {
-		if err := d.fleet.switchOff(ctx, e.ID, e.Power); err != nil {
+		if err := d.fleet.switchOff(onMachine(ctx, e.ID, e.VM.Doomed), e.ID, e.Power); err != nil {
 			return e, err
 		}
 	}

@@ -301,12 +301,11 @@ func (d *vmDriver) checkVanished(ctx context.Context, e entry) error {
 		return nil
 	}
 	vm, err := d.readVM(ctx, e.ID)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case vm == nil && isSpot(e.VM.Model.view.Properties.Priority):
-		return nil
-	case vm != nil && e.owns(&vm.view):
+	}
+	gone := vm == nil || vm.view.is("Deleting")
+	if (gone && isSpot(e.VM.Model.view.Properties.Priority)) || (!gone && e.owns(&vm.view)) {
 		return nil
 	}
 	if !e.Back {

@@ -133,7 +133,8 @@ func (v *instanceView) failure(id azure.ID) error {
 
 func (v *instanceView) applyTo(m *machine) {
 	provisioning := v.state("ProvisioningState/")
-	m.settled = !strings.HasPrefix(provisioning, "creating") && !strings.HasPrefix(provisioning, "deleting")
+	m.deleting = strings.HasPrefix(provisioning, "deleting")
+	m.settled = !strings.HasPrefix(provisioning, "creating") && !m.deleting
 	m.power = power(v.state("PowerState/"))
 	if v.PlatformFaultDomain != nil {
 		m.faultDomain = strconv.Itoa(*v.PlatformFaultDomain)

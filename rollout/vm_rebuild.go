@@ -78,6 +78,7 @@ func (d *vmDriver) replace(ctx context.Context, e entry) error {
 	if err != nil {
 		return err
 	}
+	ctx = onMachine(ctx, e.ID, vm.view.Properties.VMID)
 	if e.Back {
 		vm, err = d.swapKeptDiskIn(ctx, e, vm)
 	} else if !e.StandIn {
@@ -122,6 +123,7 @@ func (d *vmDriver) settle(ctx context.Context, e entry, replaced bool) (entry, e
 		return e, nil
 	}
 	if vm != nil && e.VM.Model != nil {
+		ctx = onMachine(ctx, e.ID, vm.view.Properties.VMID)
 		if err := d.restoreDependents(ctx, e, vm); err != nil {
 			return e, err
 		}

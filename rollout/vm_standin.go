@@ -81,7 +81,7 @@ func (d *vmDriver) add(ctx context.Context, e entry, like machine) error {
 		return err
 	}
 	d.remember(&vm.view, d.originAfter(e, &vm.view), true)
-	return d.restoreExtensions(ctx, e, vm, secrets)
+	return d.restoreExtensions(onMachine(ctx, e.ID, vm.view.Properties.VMID), e, vm, secrets)
 }
 
 // nameTaken gives a stand-in up as gone, so that the planner asks for another, which gets another name.

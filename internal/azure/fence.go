@@ -57,3 +57,15 @@ type finalError struct{ error }
 
 func (finalError) NonRetriable()   {}
 func (e finalError) Unwrap() error { return e.error }
+
+// WithRecheck is WithCheck for one write whose caller has only just looked, so that its first try goes unchecked.
+func WithRecheck(ctx context.Context, check func(context.Context) error) context.Context {
+	tried := false
+	return WithCheck(ctx, func(ctx context.Context) error {
+		if !tried {
+			tried = true
+			return nil
+		}
+		return check(ctx)
+	})
+}

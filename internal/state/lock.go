@@ -42,7 +42,7 @@ func (s *Store) Lock(ctx context.Context, name string, out any) (context.Context
 	if err != nil {
 		return nil, nil, err
 	}
-	found, _, err := s.read(held, name, out)
+	found, err := s.readToChange(held, name, out)
 	if err != nil {
 		lease.Release(ctx)
 		return nil, nil, err
@@ -57,7 +57,7 @@ func (l *Lock) Write(ctx context.Context, doc any) error {
 		return fmt.Errorf("state %s: %w", l.name, err)
 	}
 	if l.stored == nil {
-		if l.stored, _, err = l.store.download(ctx, l.name); err != nil {
+		if l.stored, err = l.store.download(ctx, l.name); err != nil {
 			return err
 		}
 	}

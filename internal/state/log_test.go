@@ -75,7 +75,7 @@ func TestAChangeCostsTheSameInALargeDocument(t *testing.T) {
 		wantStored(t, s, doc)
 
 		must(t, lock.Write(ctx, &doc))
-		found, _, err := s.download(ctx, "doc")
+		found, err := s.download(ctx, "doc")
 		must(t, err)
 		if lock.HasLog() || found.frames[len(magic)] != plainFormat {
 			t.Error("a whole write did not return to version 1")

@@ -47,37 +47,45 @@ type Info struct {
 // stored is a blob as it was read. It is zero where there is none.
 type stored struct {
 	frames []byte
-	// wholeStart and wholeEnd enclose the last whole document in frames.
-	wholeStart, wholeEnd int
-	size                 int64
-	etag                 *azcore.ETag
-	leased               bool
+	contents
+	size   int64
+	etag   *azcore.ETag
+	leased bool
 }
 
 // Read decodes a document into out. An absent one leaves out as it is.
 func (s *Store) Read(ctx context.Context, name string, out any) (Info, error) {
-	_, info, err := s.read(ctx, name, out)
-	return info, err
+	found, err := azure.Recent(ctx, s.account.BlobURL(Container, name), func() (*stored, error) { return s.download(ctx, name) })
+	if err != nil {
+		return Info{}, err
+	}
+	exists, err := s.decode(name, found, out)
+	return Info{Exists: exists, Locked: found.leased}, err
 }
 
-func (s *Store) read(ctx context.Context, name string, out any) (*stored, Info, error) {
-	found, c, err := s.download(ctx, name)
-	if err != nil {
-		return nil, Info{}, err
+// readToChange never takes an earlier answer.
+func (s *Store) readToChange(ctx context.Context, name string, out any) (*stored, error) {
+	found, err := s.download(ctx, name)
+	if err == nil {
+		_, err = s.decode(name, found, out)
 	}
-	exists, err := c.decode(out)
+	return found, err
+}
+
+func (s *Store) decode(name string, found *stored, out any) (bool, error) {
+	exists, err := found.decode(out)
 	if err != nil {
-		return nil, Info{}, fmt.Errorf("%s: %w", s.account.BlobURL(Container, name), err)
+		return false, fmt.Errorf("%s: %w", s.account.BlobURL(Container, name), err)
 	}
-	return found, Info{Exists: exists, Locked: found.leased}, nil
+	return exists, nil
 }
 
 // download reads ever more of a blob until it has all the frames. Each try starts at the beginning, so that it sees one moment.
-func (s *Store) download(ctx context.Context, name string) (*stored, contents, error) {
+func (s *Store) download(ctx context.Context, name string) (*stored, error) {
 	for length := firstRead; ; {
 		found, err := s.downloadStart(ctx, name, length)
 		if err != nil {
-			return nil, contents{}, fmt.Errorf("read state: %w", azure.Explain(err))
+			return nil, fmt.Errorf("read state: %w", azure.Explain(err))
 		}
 		c, err := split(found.frames)
 		if err == nil && c.need > 0 && len(found.frames) == length {
@@ -89,10 +97,10 @@ func (s *Store) download(ctx context.Context, name string) (*stored, contents, e
 			err = damaged(io.ErrUnexpectedEOF)
 		}
 		if err != nil {
-			return nil, c, fmt.Errorf("%s: %w", s.account.BlobURL(Container, name), err)
+			return nil, fmt.Errorf("%s: %w", s.account.BlobURL(Container, name), err)
 		}
-		found.frames, found.wholeStart, found.wholeEnd = found.frames[:c.end], c.wholeStart, c.wholeEnd
-		return found, c, nil
+		found.frames, found.contents = found.frames[:c.end], c
+		return found, nil
 	}
 }
 
@@ -125,7 +133,7 @@ func Update[T any](ctx context.Context, s *Store, name string, change func(*T) (
 	const tries = 20
 	for range tries {
 		var doc T
-		found, _, err := s.read(ctx, name, &doc)
+		found, err := s.readToChange(ctx, name, &doc)
 		if err != nil {
 			return err
 		}
