@@ -52,6 +52,8 @@ type Job struct {
 	Replicas []Replica
 	// Accounts are open besides those of the replicas. A source in one of them is read with its access.
 	Accounts []*azure.Account
+	// Inspected has, by URL, the status of replicas that the caller has just looked at. Those that were ready are not asked again.
+	Inspected map[string]Status
 	// Repair reads every byte of each ready replica, and mends those that are damaged.
 	Repair bool
 	// Donors lists replicas of the version that are not part of the job. It may

@@ -48,6 +48,8 @@ func Plan(ctx context.Context, job Job) (*Prepared, error) {
 		if job.Repair {
 			s.damage, s.Problem = p.verify(ctx, r)
 			s.Status = s.damage.Status
+		} else if known := job.Inspected[r.URL()]; known.State == Ready {
+			s.Status = known
 		} else {
 			s.Status, s.Problem = Inspect(ctx, r)
 		}

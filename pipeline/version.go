@@ -118,8 +118,12 @@ func (i *image) adopt(p *copy.Prepared, step copy.Step, caveat string) {
 func (o *Observation) job(v *version, source copy.Source) copy.Job {
 	job := copy.Job{Session: o.options.Session, Source: source, Accounts: v.accounts, Repair: o.options.Repair, Events: o.options.Events,
 		Donors: func(ctx context.Context) []copy.Replica { return o.donors(ctx, v) }}
+	job.Inspected = map[string]copy.Status{}
 	for _, i := range v.images {
 		job.Replicas = append(job.Replicas, i.copyReplica())
+		if i.replica.Problem == nil {
+			job.Inspected[i.copyReplica().URL()] = i.replica.Status
+		}
 	}
 	// What an earlier round has placed feeds this one, which saves a second upload.
 	// A repair would read those replicas whole once more.
