@@ -218,7 +218,7 @@ func (a *applier) register(ctx context.Context, i *image) error {
 // acceptsOnArrival is false where machines have to move. The pin then waits for
 // its first rollout, so that a target which a bad version never reached has nothing to undo.
 func (a *applier) acceptsOnArrival(i *image) bool {
-	if i.staged || len(i.gate) > 0 {
+	if i.staged || len(i.gate) > 0 || i.target.orphaned.unsettledMove {
 		return false
 	}
 	if a.plans(KindAccept, i, "") {

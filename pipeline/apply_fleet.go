@@ -109,8 +109,9 @@ func (a *applier) rollFleet(ctx context.Context, f *fleet, goal rollout.Goal, g 
 		return err
 	}
 	err := a.runFleet(ctx, f, goal, rollout.RunOptions{CanaryPassed: g.pass, MayStart: mayStart,
-		ClearHold: a.options.ClearHold && f.held(), AcceptSick: a.options.AllowDowngrade || f.image.retreats(),
-		Why: f.image.why(a.options), Revoked: func() []string { return f.image.revokedNow(ctx) }})
+		ClearHold: a.options.ClearHold && f.held(), IgnoreOtherHolds: a.options.ClearHold,
+		AcceptSick: a.options.AllowDowngrade || f.image.retreats(),
+		Why:        f.image.why(a.options), Revoked: func() []string { return f.image.revokedNow(ctx) }})
 	if unreadable != nil && onlyUnfinished(err) {
 		return unreadable // The rollout took it for a plain stop.
 	}

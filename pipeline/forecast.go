@@ -46,7 +46,7 @@ func (p *Plan) addAdmission(i *image, usable bool, o forecast) {
 	case gate.severity() == stalled:
 		p.Waiting = append(p.Waiting, finding)
 	case !usable, t.untracked, t.pinsErr != nil, i.version.Version.Compare(i.accepted().Version) <= 0, i.barred() != "":
-	case !i.everyFleet(func(f *fleet) bool { return len(f.report.Problems) == 0 }), !o.promotes(t.spec.Channel):
+	case !i.everyFleet(func(*fleet) bool { return true }), t.orphaned.unsettledMove, !o.promotes(t.spec.Channel):
 	case len(gate) > 0:
 		p.addUpwardAccept(i, "the pin, once it has passed in channel "+o.channel(t.spec.Channel).PromoteFrom)
 	case !i.replica.Copy && i.registration.Settled():

@@ -175,7 +175,7 @@ func (o *Observation) observeFleet(ctx context.Context, f *fleet, options rollou
 		return
 	}
 	options.AcceptSick = o.options.AllowDowngrade || f.image.retreats()
-	options.Claims, options.NewAccount, options.ClearHold = true, f.image.accepted().Time.IsZero(), o.options.ClearHold
+	options.Claims, options.IgnoreOtherHolds = true, o.options.ClearHold
 	f.report, f.err = rollout.Observe(ctx, f.target.rolloutFleet(f.spec, o.options), f.image.goal(), options)
 	if f.err == nil && f.image.belowAccepted() {
 		f.err = o.observeAccepted(ctx, f)

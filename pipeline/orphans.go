@@ -17,6 +17,8 @@ import (
 // orphanFindings is what the orphans in a target's account mean for it.
 type orphanFindings struct {
 	problems, waiting, warnings []Finding
+	// unsettledMove keeps the target from accepting a pin, after which its former account would not be searched again.
+	unsettledMove bool
 }
 
 // findOrphans adds one request to the look at the fleets, and one for each record that is not theirs.
@@ -38,6 +40,29 @@ func (o *Observation) findOrphans(ctx context.Context, t *target) {
 	if !t.excuses(err) {
 		t.orphansErr = err
 	}
+	// An account in which the target has accepted no pin may be one that it has just moved to.
+	if err == nil && len(t.spec.Pins) > 0 && !t.pins.hasAccepted() {
+		own := slices.DeleteFunc(listed, func(f *rollout.Fleet) bool { return f.Target != t.spec.Name })
+		moved, warnings := rollout.FindMovedOrphans(ctx, t.rolloutFleet(&manifests.Fleet{}, o.options), own)
+		t.orphans = append(t.orphans, moved...)
+		for _, warning := range warnings {
+			t.orphaned.warnings = append(t.orphaned.warnings, Finding{t.spec.Name, "", warning})
+		}
+	}
+}
+
+func (p *acceptedPins) hasAccepted() bool {
+	for _, r := range p.Images {
+		if len(r.Changes) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// movedFrom reports whether the orphan is in an account that the target has left.
+func (t *target) movedFrom(orphan rollout.Orphan) bool {
+	return orphan.Account != t.registry.Account.Name
 }
 
 // judgeOrphans follows the look at the fleets. It adds a problem to each fleet that an orphan stops.
@@ -87,13 +112,17 @@ func (o *Observation) judgeOrphan(t *target, orphan rollout.Orphan) {
 		return
 	}
 	stopped := heirs
+	if t.movedFrom(orphan) {
+		t.orphaned.unsettledMove = true
+		stopped = slices.DeleteFunc(slices.Clone(t.fleets), func(f *fleet) bool { return !f.wantsRollout() })
+	}
 	if holdsPin && !o.options.ClearHold {
 		stopped = append(stopped, o.fleetsOfChannel(t.spec.Channel, hold.Image)...)
 	}
 	switch {
 	case len(o.options.Filter.Fleets) > 0 && len(stopped) == 0:
 		return
-	case orphan.Locked:
+	case orphan.Locked && !t.movedFrom(orphan):
 		finding.Message = "this manifest gives the fleet no rollout, and another run is at work on one"
 		t.orphaned.waiting = append(t.orphaned.waiting, finding)
 		return
@@ -109,6 +138,9 @@ func (o *Observation) judgeOrphan(t *target, orphan rollout.Orphan) {
 
 func orphanMessage(t *target, orphan rollout.Orphan, has string) string {
 	giveUp := fmt.Sprintf("give it up with `imgsync abandon --fleet %s/%s`", cmp.Or(orphan.Target, t.spec.Name), orphan.Fleet)
+	if t.movedFrom(orphan) {
+		return fmt.Sprintf("it still has %s on record in storage account %s; go back to that `storageAccount` until that is settled, or %s", has, orphan.Account, giveUp)
+	}
 	if orphan.Heir != nil {
 		return fmt.Sprintf("it has no pinned image now, and still has %s; give it its image back until that is settled, or %s", has, giveUp)
 	}
@@ -152,7 +184,7 @@ func (o *Observation) fleetsOfChannel(channel, image string) []*fleet {
 func (o *Observation) isOwn(t *target, orphan rollout.Orphan, heirs []*fleet) bool {
 	sameContainer := orphan.Container == t.spec.Container
 	switch {
-	case orphan.Heir != nil:
+	case orphan.Heir != nil, t.movedFrom(orphan):
 		return true
 	case orphan.Target != "":
 		return strings.EqualFold(orphan.Target, t.spec.Name) && sameContainer && o.sharesImage(orphan)

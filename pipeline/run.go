@@ -213,7 +213,7 @@ func (o *Observation) observePromptFleets(ctx context.Context) (again []*target)
 				f.image.deferred = true
 			}
 		}
-		t.orphans, t.orphansErr = nil, nil
+		t.orphans, t.orphansErr, t.orphaned = nil, nil, orphanFindings{}
 		t.fleets, again = nil, append(again, newTarget(o.manifest, c, true))
 		o.run.tellLate(t, "its fleets are slow to answer")
 	}

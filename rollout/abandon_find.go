@@ -58,7 +58,6 @@ type SetSettings struct {
 // PlanAbandon finds what is on record under the fleet's target and name, in any account of its subscription. It only reads.
 // A fleet that has left its manifest has no Group. With a machine's name, only that machine's entry counts.
 func PlanAbandon(ctx context.Context, f Fleet, machine string) ([]*Abandonment, error) {
-	f.RenamedFrom = ""
 	home, err := readDocuments(ctx, f.Account, "")
 	if err != nil {
 		return nil, err
@@ -98,7 +97,7 @@ func (f *Fleet) pickToAbandon(all []*document) []*document {
 			sameTarget = d.record.Journal.container() == f.Container
 		}
 		switch {
-		case !d.asksForSomething() || !strings.EqualFold(d.fleet, f.Name):
+		case !d.asksForSomething() || (!belongs && !strings.EqualFold(d.fleet, f.Name)):
 			continue
 		case belongs && atHome:
 			own = append(own, d)
@@ -159,7 +158,7 @@ func (f Fleet) planAbandon(ctx context.Context, d *document, machine string) (*A
 
 // asOnRecord is the fleet that a document was written for. It keeps its policy only where that is still this fleet.
 func (f Fleet) asOnRecord(d *document) Fleet {
-	if !d.belongsTo(&f) || d.record.misfit(&f) != nil {
+	if !d.belongsTo(&f) || d.record.misfit(&f) != nil || d.record.awaitsEarlierSelector(&f) {
 		f.Policy = Policy{Health: Health{Timeout: f.Policy.Health.Timeout}}
 		f.Select = azure.Value(d.owner()).selector()
 		f.Select.ScaleSet, _ = d.record.scaleSet()

@@ -87,7 +87,7 @@ func (f *Fleet) checkClaims(ctx context.Context, image Image, machines []machine
 		switch {
 		case demand == "" || !d.covers(f, machines):
 			continue
-		case d.locked && d.unfinished():
+		case d.locked && d.unfinished() && d.account == f.Account:
 			report.Locked = true
 		default:
 			report.Problems = append(report.Problems, d.claimOn(f, demand).Error())
@@ -135,19 +135,19 @@ func (f *Fleet) couldHaveMade(standIn vmView) bool {
 	return len(f.Select.Names) == 0 && len(f.Select.Tags) > 0 && f.Select.hasTags(standIn.Tags)
 }
 
-// awaitRivals returns nil once no other record in the account has work on the fleet's machines.
+// awaitRivals returns nil once no other record in the account has work on the fleet's machines, or a hold on the image.
 //
 // The fleet has signed its own record by now, so of two runs that start together at least one sees the other.
 // If both do, the one whose record's name sorts later gives way. The other waits for that, or for a dead run's lock to lapse.
-func (f *Fleet) awaitRivals(ctx context.Context, own string) error {
+func (f *Fleet) awaitRivals(ctx context.Context, own string, image Image) error {
 	const givesWayAfter = 3 * time.Second
 	for began := time.Now(); ; {
-		rival, err := f.findRival(ctx, own)
+		rival, err := f.findRival(ctx, own, image)
 		if err != nil || rival == nil {
 			return err
 		}
 		if !rival.locked {
-			return rival.claimOn(f, rival.record.describeOpenWork())
+			return rival.claimOn(f, rival.demands(image))
 		}
 		patience := azure.LeaseTerm + time.Second
 		if !rival.unfinished() && rival.name < own {
@@ -163,7 +163,7 @@ func (f *Fleet) awaitRivals(ctx context.Context, own string) error {
 }
 
 // findRival gives nil where there is none. It lists the machines only if another record is in use.
-func (f *Fleet) findRival(ctx context.Context, own string) (*document, error) {
+func (f *Fleet) findRival(ctx context.Context, own string, image Image) (*document, error) {
 	others, err := listDocuments(ctx, f.Account, f.Group.GroupName())
 	if err != nil {
 		return nil, err
@@ -172,7 +172,7 @@ func (f *Fleet) findRival(ctx context.Context, own string) (*document, error) {
 	if err := readAll(ctx, others); err != nil {
 		return nil, err
 	}
-	others = slices.DeleteFunc(others, func(d *document) bool { return !d.locked && !d.unfinished() })
+	others = slices.DeleteFunc(others, func(d *document) bool { return !d.locked && d.demands(image) == "" })
 	if len(others) == 0 {
 		return nil, nil
 	}
@@ -205,4 +205,14 @@ func (f *Fleet) foreignPause(ctx context.Context, machines []machine) (string, e
 		}
 	}
 	return "", nil
+}
+
+// holdsToHeed is the image whose holds in other records bind a rollout. It is zero
+// where the caller passes over them, and where the rollout has begun in spite of them.
+func (r *record) holdsToHeed(image Image, passOver bool) Image {
+	begun := r.Journal != nil && r.Journal.Goal.Name == image.Name && r.Journal.Goal.Version == image.Version
+	if passOver || begun {
+		return Image{}
+	}
+	return image
 }

@@ -145,6 +145,16 @@ func (r *record) closeJournal(result string) {
 	r.Journal = nil
 }
 
+// inFlight reports whether the journal has a stand-in, or a machine in mid-change.
+func (j *journal) inFlight() bool {
+	for _, e := range j.Machines {
+		if e.Open || e.StandIn {
+			return true
+		}
+	}
+	return false
+}
+
 // changed counts the members that the rollout has put on its goal.
 func (j *journal) changed() (n int) {
 	for _, e := range j.Machines {

@@ -150,7 +150,7 @@ func (r *record) isBlank() bool {
 // sign stores the fleet as the record's owner, which also tells other runs what it is about to work on.
 // Open work on other machines keeps the owner that it was written for.
 func (f *Fleet) sign(ctx context.Context, b *book) error {
-	if b.record.label.Owner.equal(f.owner()) || b.record.misfit(f) != nil {
+	if b.record.label.Owner.equal(f.owner()) || b.record.misfit(f) != nil || b.record.awaitsEarlierSelector(f) {
 		return nil
 	}
 	return b.write(ctx, func(r *record) {

@@ -23,11 +23,8 @@ type ObserveOptions struct {
 	AcceptSick bool
 	// Claims finds the stand-ins that no journal knows, and where there is work, the other records and pauses that cover the machines.
 	Claims bool
-	// NewAccount says that the target has accepted no pin of the image in its account. With
-	// Claims, a fleet that has no record there then looks for one elsewhere even without work.
-	NewAccount bool
-	// ClearHold passes over the holds among those claims.
-	ClearHold bool
+	// IgnoreOtherHolds passes over the holds among those claims.
+	IgnoreOtherHolds bool
 }
 
 // Observe compares a fleet with its goal. It only reads, and needs no secret.
@@ -45,10 +42,7 @@ func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report
 	j, open := b.journal()
 	report.Machines = members(machines, j, goal, nil)
 	report.Unfinished = report.Unfinished || open
-	report.Unsettled = report.Unsettled || j.Failure != ""
-	for _, e := range j.Machines {
-		report.Unsettled = report.Unsettled || e.Open || e.StandIn
-	}
+	report.Unsettled = report.Unsettled || j.Failure != "" || j.inFlight()
 	if h, held := b.record.holdOn(goal.Image); held {
 		report.Failure = h.Reason
 	}
@@ -65,13 +59,9 @@ func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report
 	}
 
 	var claims Report
-	mayHaveMoved := !info.Exists && (report.HasWork() || o.NewAccount)
-	if o.Claims && (report.HasWork() || mayHaveMoved || len(d.otherStandIns()) > 0) {
-		heldImage := goal.Image
-		if o.ClearHold {
-			heldImage = Image{}
-		}
-		if err := f.checkClaims(ctx, heldImage, machines, d.otherStandIns(), mayHaveMoved, &claims); err != nil {
+	if o.Claims && (report.HasWork() || len(d.otherStandIns()) > 0) {
+		held, mayHaveMoved := b.record.holdsToHeed(goal.Image, o.IgnoreOtherHolds), !info.Exists
+		if err := f.checkClaims(ctx, held, machines, d.otherStandIns(), mayHaveMoved, &claims); err != nil {
 			return nil, err
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 // Orphan is a record or a pause that still asks for something, while none of the fleets in question attends to it.
 type Orphan struct {
-	// ResourceGroup and Fleet are the name that it is stored under, in lower case.
-	ResourceGroup, Fleet string
+	// Account is where it is stored, and ResourceGroup and Fleet are its name there, in lower case.
+	Account, ResourceGroup, Fleet string
 	// Target, Container and Images say whose it is, as in Fleet. An older imgsync stored
 	// no Target, and the other two only as far as its rollouts tell.
 	Target, Container string
@@ -57,6 +57,22 @@ func FindOrphans(ctx context.Context, account *azure.Account, fleets []*Fleet) (
 	return orphans, nil
 }
 
+// FindMovedOrphans finds what a target has left behind in the other accounts of its subscription. Of
+// target, only the fields that describe the target count. An account that cannot be read is a warning.
+func FindMovedOrphans(ctx context.Context, target Fleet, fleets []*Fleet) (orphans []Orphan, warnings []string) {
+	documents, warnings := target.readOtherAccounts(ctx, "")
+	for _, d := range documents {
+		ofTarget := slices.ContainsFunc(fleets, d.belongsTo)
+		if owner := d.owner(); owner != nil && !ofTarget {
+			ofTarget = owner.sameTarget(target.owner())
+		}
+		if ofTarget && d.asksForSomething() {
+			orphans = append(orphans, d.orphan(nil))
+		}
+	}
+	return orphans, warnings
+}
+
 // heirAmong finds the fleet that a document belongs to, if any, and reports whether the document is an orphan.
 func (d *document) heirAmong(fleets []*Fleet) (heir *Fleet, orphaned bool) {
 	for _, f := range fleets {
@@ -87,7 +103,8 @@ func (d *document) orphan(all []*document) Orphan {
 			past = &other.record
 		}
 	}
-	o := Orphan{ResourceGroup: d.group, Fleet: d.fleet, Machines: past.machineNames(), Locked: d.locked, Paused: d.pause.why(), Holds: d.record.Holds}
+	o := Orphan{Account: d.account.Name, ResourceGroup: d.group, Fleet: d.fleet, Machines: past.machineNames(),
+		Locked: d.locked, Paused: d.pause.why(), Holds: d.record.Holds}
 	if d.unfinished() {
 		o.Unfinished = d.record.describeOpenWork()
 	}

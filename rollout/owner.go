@@ -147,6 +147,11 @@ func (r *record) misfit(f *Fleet) error {
 		"or give it up with `imgsync abandon --fleet %s/%s`", r.describeOpenWork(), kind(was), kind(f.Select.ScaleSet), f.Target, f.Name)
 }
 
+// awaitsEarlierSelector reports whether the selector was edited while the journal had stand-ins or machines in mid-change.
+func (r *record) awaitsEarlierSelector(f *Fleet) bool {
+	return r.label.Owner != nil && !r.label.Owner.sameSelector(f.owner()) && r.Journal != nil && r.Journal.inFlight()
+}
+
 // describeOpenWork names the machines that matter most, since one of them may be missing.
 func (r *record) describeOpenWork() string {
 	j := r.Journal

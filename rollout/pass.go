@@ -24,8 +24,9 @@ type pass struct {
 	cloner cloner
 	set    *setDriver
 	prober *prober
-	// restoreOnly starts no member. handsOver also leaves the stand-ins, for the next journal.
-	restoreOnly, handsOver bool
+	// restoreOnly starts no member, but for an undo, which undoesNothing rules out too. handsOver
+	// also leaves the stand-ins, for the next journal.
+	restoreOnly, undoesNothing, handsOver bool
 
 	machines map[string]machine
 	verdicts map[string]verdict
@@ -267,7 +268,9 @@ func (p *pass) situation(ctx context.Context, j journal) situation {
 }
 
 // startsNone is true of a restore, unless there is an undo to finish that no new rollout takes over.
-func (p *pass) startsNone(j journal) bool { return p.restoreOnly && (p.handsOver || !p.undoing(j)) }
+func (p *pass) startsNone(j journal) bool {
+	return p.restoreOnly && (p.handsOver || p.undoesNothing || !p.undoing(j))
+}
 
 // askToStop notices a signal or a pause.
 func (p *pass) askToStop(ctx context.Context) {

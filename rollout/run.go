@@ -27,6 +27,8 @@ type RunOptions struct {
 	RestoreOnly bool
 	// ClearHold tries a held version again.
 	ClearHold bool
+	// IgnoreOtherHolds starts on a version that another fleet's record holds for the same machines.
+	IgnoreOtherHolds bool
 	// AcceptSick rolls a fleet however sick it is, as a rollback must.
 	AcceptSick bool
 	// Why goes into the fleet's history with a rollout that this run starts.
@@ -89,10 +91,35 @@ func (r *run) checkRecord(ctx context.Context) error {
 		r.fleet.tell(event.Warning, warning)
 		err = r.book.write(ctx, (*record).forgetSet)
 	}
+	if err == nil && r.book.record.awaitsEarlierSelector(r.fleet) {
+		err = r.settleEarlierSelector(ctx)
+	}
 	if err == nil && !r.options.RestoreOnly {
-		r.rival = r.fleet.awaitRivals(ctx, r.book.name)
+		r.rival = r.fleet.awaitRivals(ctx, r.book.name, r.book.record.holdsToHeed(r.goal.Image, r.options.IgnoreOtherHolds))
 	}
 	return err
+}
+
+// settleEarlierSelector finishes the machines in mid-change and removes the stand-ins among the members
+// that the fleet had when it began. A stand-in for those is no cover for the members that it has now.
+func (r *run) settleEarlierSelector(ctx context.Context) error {
+	earlier := *r.fleet
+	earlier.Select = r.book.record.label.Owner.selector()
+	earlier.Select.AllowEmpty = true
+	before := &run{fleet: &earlier, book: r.book, goal: r.goal, options: r.options}
+	p, err := before.newPass(ctx, r.book.progress().Goal)
+	if err == nil {
+		p.restoreOnly, p.undoesNothing = true, true
+		err = p.roll(ctx)
+		r.result = before.result
+	}
+	if err == nil && r.book.record.awaitsEarlierSelector(r.fleet) {
+		err = fmt.Errorf("its stand-ins cover for sick machines; mend those, or run `imgsync abandon --fleet %s/%s`", r.fleet.Target, r.fleet.Name)
+	}
+	if err != nil {
+		return fmt.Errorf("finish the rollout that began under the earlier `select`: %w", err)
+	}
+	return r.fleet.sign(ctx, r.book)
 }
 
 func (r *run) execute(ctx context.Context) error {

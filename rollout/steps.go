@@ -294,9 +294,13 @@ func (p *pass) drain(ctx context.Context, m machine, strict bool) error {
 	if !p.drains(m) {
 		return nil
 	}
+	// A hook goes by the machine's name, which may be another's by now. The step that follows finds that out too.
+	if errors.Is(p.fleet.stillExists(m)(ctx), errGone) {
+		return nil
+	}
 	p.say(m.id, "draining", "")
 	err := p.prober.runScript(ctx, *p.fleet.Policy.Drain, m, "drain")
-	if err == nil {
+	if err == nil || errors.Is(err, errGone) {
 		return nil
 	}
 	if !strict && ctx.Err() == nil {

@@ -115,10 +115,12 @@ func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names [
 	id, vmID := vm.view.ID, vm.view.Properties.VMID
 	var failure error
 	for range tries {
-		err := d.changeDependents(ctx, vm, names)
+		err := d.changeDependents(onMachine(ctx, id, vmID), vm, names)
 		switch {
 		case err == nil:
 			return vm, nil
+		case errors.Is(err, errGone):
+			return nil, nil
 		case errors.Is(err, errChanged) || azure.Status(err) == http.StatusPreconditionFailed:
 		case isOperationFailure(err) || azure.IsNotFound(err):
 			// A failed VM fails every update, and takes the new model all the same.
