@@ -36,15 +36,24 @@ func (b *book) read(look func(*record)) {
 
 // write edits the record and returns once Azure has it. It stores the whole
 // record, so what happens to each machine goes through commit.
-func (b *book) write(ctx context.Context, edit func(*record)) error {
-	var mine int
+func (b *book) write(ctx context.Context, edit func(*record)) error { return b.save(ctx, b.edit(edit)) }
+
+// edit is write for what can wait for the next one. It returns the edit's number.
+func (b *book) edit(edit func(*record)) (number int) {
 	b.read(func(r *record) {
 		edit(r)
 		b.rewritten = true
 		b.edits++
-		mine = b.edits
+		number = b.edits
 	})
-	return b.save(ctx, mine)
+	return number
+}
+
+// flush returns once Azure has every edit so far.
+func (b *book) flush(ctx context.Context) error {
+	var last int
+	b.read(func(*record) { last = b.edits })
+	return b.save(ctx, last)
 }
 
 // commit makes a change and returns once Azure has it.

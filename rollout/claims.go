@@ -139,25 +139,25 @@ func (f *Fleet) couldHaveMade(standIn vmView) bool {
 //
 // The fleet has signed its own record by now, so of two runs that start together at least one sees the other.
 // If both do, the one whose record's name sorts later gives way. The other waits for that, or for a dead run's lock to lapse.
-func (f *Fleet) awaitRivals(ctx context.Context, own string, image Image) error {
+func (f *Fleet) awaitRivals(ctx context.Context, own string, image Image) (waited bool, err error) {
 	const givesWayAfter = 3 * time.Second
-	for began := time.Now(); ; {
+	for began := time.Now(); ; waited = true {
 		rival, err := f.findRival(ctx, own, image)
 		if err != nil || rival == nil {
-			return err
+			return waited, err
 		}
 		if !rival.locked {
-			return rival.claimOn(f, rival.demands(image))
+			return waited, rival.claimOn(f, rival.demands(image))
 		}
 		patience := azure.LeaseTerm + time.Second
 		if !rival.unfinished() && rival.name < own {
 			patience = givesWayAfter
 		}
 		if time.Since(began) > patience {
-			return fmt.Errorf("its machines are also those of fleet %s, which is %w", rival.place(f.Target), azure.ErrLocked)
+			return waited, fmt.Errorf("its machines are also those of fleet %s, which is %w", rival.place(f.Target), azure.ErrLocked)
 		}
 		if err := azure.Sleep(ctx, time.Second); err != nil {
-			return err
+			return waited, err
 		}
 	}
 }

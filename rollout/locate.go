@@ -99,13 +99,11 @@ func (f *Fleet) openBook(ctx context.Context) (context.Context, *book, error) {
 	if f.RenamedFrom != "" {
 		err = f.takeOver(held, b)
 	}
-	if err == nil {
-		err = f.sign(held, b)
-	}
 	if err != nil {
 		b.close(held)
 		return nil, nil, err
 	}
+	f.sign(b)
 	return held, b, nil
 }
 
@@ -147,13 +145,12 @@ func (r *record) isBlank() bool {
 	return r.Journal == nil && !r.hasSetWork() && len(r.Holds)+len(r.History)+len(r.Retired)+len(r.Attached) == 0
 }
 
-// sign stores the fleet as the record's owner, which also tells other runs what it is about to work on.
-// Open work on other machines keeps the owner that it was written for.
-func (f *Fleet) sign(ctx context.Context, b *book) error {
+// sign makes the fleet the record's owner from the next write on. Open work on other machines keeps the owner that it was written for.
+func (f *Fleet) sign(b *book) {
 	if b.record.label.Owner.equal(f.owner()) || b.record.misfit(f) != nil || b.record.awaitsEarlierSelector(f) {
-		return nil
+		return
 	}
-	return b.write(ctx, func(r *record) {
+	b.edit(func(r *record) {
 		if r.label.Owner == nil && !r.isBlank() {
 			r.label.SharedUntil = time.Now().UTC()
 		}

@@ -28,6 +28,8 @@ type pass struct {
 	// also leaves the stand-ins, for the next journal.
 	restoreOnly, undoesNothing, handsOver bool
 
+	// surveyed are the machines as the pass found them, and machines as the last look did.
+	surveyed []machine
 	machines map[string]machine
 	verdicts map[string]verdict
 	budget   budget
@@ -75,6 +77,7 @@ func (r *run) newPass(ctx context.Context, image Image) (*pass, error) {
 	}
 	j, _ := r.book.journal()
 	p.budget = budgetFor(r.fleet.Policy, len(members(machines, j, r.goal, nil)))
+	p.surveyed = machines
 	p.cloner, _ = p.driver.(cloner)
 	if p.set, _ = p.driver.(*setDriver); p.set != nil {
 		p.budget = p.set.limits()

@@ -61,6 +61,7 @@ func (f *Fleet) moveRecord(ctx context.Context, old located[record], to *book) e
 	if err := to.record.absorb(moving, f); err != nil {
 		return err
 	}
+	f.sign(to)
 	if err := to.write(ctx, func(*record) {}); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -77,11 +78,9 @@ type run struct {
 	goal    Goal
 	options RunOptions
 	result  Result
-	// rival is another fleet's work on the same machines. It keeps new work from starting.
-	rival error
 }
 
-// checkRecord sees that the record fits the machines, and that no other record has work on them.
+// checkRecord sees that the record fits the machines that the fleet has now.
 func (r *run) checkRecord(ctx context.Context) error {
 	if err := r.book.record.misfit(r.fleet); err != nil {
 		return err
@@ -94,10 +93,16 @@ func (r *run) checkRecord(ctx context.Context) error {
 	if err == nil && r.book.record.awaitsEarlierSelector(r.fleet) {
 		err = r.settleEarlierSelector(ctx)
 	}
-	if err == nil && !r.options.RestoreOnly {
-		r.rival = r.fleet.awaitRivals(ctx, r.book.name, r.book.record.holdsToHeed(r.goal.Image, r.options.IgnoreOtherHolds))
-	}
 	return err
+}
+
+// claim stores the fleet as its record's owner, which tells other runs what it is about to work on, and
+// then looks for theirs. It reports whether it had to wait, in which time the machines may have changed.
+func (r *run) claim(ctx context.Context) (waited bool, err error) {
+	if err := r.book.flush(ctx); err != nil {
+		return false, err
+	}
+	return r.fleet.awaitRivals(ctx, r.book.name, r.book.record.holdsToHeed(r.goal.Image, r.options.IgnoreOtherHolds))
 }
 
 // settleEarlierSelector finishes the machines in mid-change and removes the stand-ins among the members
@@ -119,7 +124,8 @@ func (r *run) settleEarlierSelector(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("finish the rollout that began under the earlier `select`: %w", err)
 	}
-	return r.fleet.sign(ctx, r.book)
+	r.fleet.sign(r.book)
+	return nil
 }
 
 func (r *run) execute(ctx context.Context) error {
@@ -159,15 +165,19 @@ func (r *run) execute(ctx context.Context) error {
 }
 
 func (r *run) resume(ctx context.Context, j journal) error {
+	_, problem := r.claim(ctx)
 	p, err := r.newPass(ctx, r.goal.Image)
 	if err != nil {
 		return err
 	}
-	if j.Failure == "" {
-		// A problem keeps new work from starting, and never open work from ending.
-		if _, p.halt = p.preflight(ctx, j); p.offSize() {
-			p.halt, p.stop = nil, p.halt
-		}
+	if problem == nil && j.Failure == "" {
+		_, problem = p.preflight(ctx, j)
+	}
+	// A problem keeps new work from starting, and never open work from ending.
+	if p.offSize() {
+		p.stop = problem
+	} else {
+		p.halt = problem
 	}
 	return p.roll(ctx)
 }
@@ -180,6 +190,16 @@ func (r *run) start(ctx context.Context) error {
 		return err
 	}
 	earlier, open := r.book.journal()
+	if !open && !slices.ContainsFunc(p.surveyed, r.goal.outdates) && !p.set.staleModel(r.goal) {
+		return nil
+	}
+	waited, err := r.claim(ctx)
+	if err == nil && waited {
+		p, err = r.newPass(ctx, r.goal.Image)
+	}
+	if err != nil {
+		return err
+	}
 	outdated, err := p.preflight(ctx, earlier)
 	if err != nil || (outdated == 0 && !open && !p.set.staleModel(r.goal)) {
 		return err
@@ -214,7 +234,7 @@ func (r *run) start(ctx context.Context) error {
 // preflight checks the fleet again under the lock, resolves every secret, and counts the outdated machines.
 func (p *pass) preflight(ctx context.Context, j journal) (int, error) {
 	machines, err := p.look(ctx)
-	if err = cmp.Or(err, p.rival); err != nil {
+	if err != nil {
 		return 0, err
 	}
 	report := &Report{Machines: members(machines, j, p.goal, p.verdicts), StaleModel: p.set.staleModel(p.goal)}
