@@ -30,7 +30,7 @@ func (a *applier) start(ctx context.Context) {
 	for _, t := range a.observed.openTargets() {
 		a.work.Go(func() { a.excludeRevoked(ctx, t) })
 		for _, i := range t.images {
-			a.placed[i] = &placement{over: make(chan struct{}), image: *i}
+			a.placed[i] = &placement{over: make(chan struct{}), excluded: make(chan struct{}), image: *i}
 			if len(i.problems()) == 0 && !t.borrows() {
 				a.note(i, i.replica.Status.State == copy.Ready && !i.replica.Copy)
 			}
@@ -49,12 +49,18 @@ func (a *applier) start(ctx context.Context) {
 				rolled = a.roll(lasting, f, turns[f], a.awaitTurn(ctx, f))
 			case a.plans(KindRestore, f.image, f.spec.Name):
 				a.restore(lasting, f)
+			case a.clearsIdleHold(f):
+				a.clearIdleHold(lasting, f)
+			}
+			if f.after.failed {
+				a.excludeFailed(ctx, f.image)
 			}
 			done(rolled || turns[f] == nil)
 			a.tend(lasting, f, rolled)
 		})
 	}
 	for i := range a.placed {
+		a.work.Go(func() { a.excludeHeld(ctx, i) })
 		a.work.Go(func() {
 			a.conclude(ctx, i)
 			a.secureGatedPin(ctx, i)
@@ -72,6 +78,8 @@ type actionKey struct {
 type placement struct {
 	over chan struct{}
 	ok   bool
+	// excluded is closed once the image's held versions have left the gallery's latest, or failed to.
+	excluded chan struct{}
 	// image is the planned one, with the digest and size that only a copy from a resource tells.
 	image image
 	// rollouts counts the image's fleets at work, and unrolled means that one did not finish.
@@ -208,7 +216,9 @@ func (a *applier) register(ctx context.Context, i *image) error {
 	defer func() { <-a.registering }()
 	registry := i.target.registry
 	registry.Arrived = a.arrivals[i.arrivalKey()].reach
-	err := a.registrar.Ensure(ctx, registry, i.registerImage())
+	image := i.registerImage()
+	image.Held = i.held() || a.arrivals[i.arrivalKey()].failed.Load()
+	err := a.registrar.Ensure(ctx, registry, image)
 	if err == nil {
 		a.count(i.target, func(c *tally) { c.Registered++ })
 	}
@@ -228,12 +238,12 @@ func (a *applier) acceptsOnArrival(i *image) bool {
 		return false
 	}
 	for _, spec := range i.target.spec.Fleets {
-		upToDate := func(f *fleet) bool {
-			return f.spec == spec && f.err == nil && !f.report.HasWork() && len(f.report.Problems) == 0
-		}
+		upToDate := func(f *fleet) bool { return f.spec == spec && f.err == nil && !f.report.HasWork() }
 		if spec.Image == i.spec.Name && !slices.ContainsFunc(i.fleets(), upToDate) {
 			return false
 		}
 	}
-	return a.plans(KindCopy, i, "") || a.plans(KindRegister, i, "") || i.awaited()
+	// A rollback holds the version until the target accepts it again.
+	_, clearsHold := i.target.pins.rolledBack(i.spec.Name, i.version.Version)
+	return a.plans(KindCopy, i, "") || a.plans(KindRegister, i, "") || i.awaited() || clearsHold
 }

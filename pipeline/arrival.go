@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/imgsync/imgsync/internal/register"
 	"github.com/imgsync/imgsync/manifests"
@@ -22,6 +23,8 @@ type arrival struct {
 	// over is closed once the owner has done with it, for better or worse.
 	over chan struct{}
 	end  func()
+	// failed means that the version has failed a gate during this run, in a channel that boots from the owner's gallery.
+	failed atomic.Bool
 
 	mu      sync.Mutex
 	regions map[string]chan struct{}

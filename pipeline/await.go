@@ -204,7 +204,7 @@ func (a *applier) conclude(ctx context.Context, i *image) {
 		a.endings[i.endingKey()].end()
 	}
 	if ok && !p.unrolled.Load() && a.plans(KindLatest, i, "") {
-		if err := a.registrar.SetLatest(ctx, i.target.registry, i.registerImage(), true); err != nil {
+		if err := a.admitToLatest(ctx, i); err != nil {
 			a.failStep(ctx, "release", i, err)
 		}
 	}

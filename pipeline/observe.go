@@ -48,6 +48,7 @@ func Observe(ctx context.Context, m *manifests.Manifest, options Options) (*Obse
 	o.observeAllNeighbours(ctx)
 	o.judgeOrphans()
 	o.observeOrder(ctx)
+	o.observeGalleryHolds(ctx)
 	o.observeRetention(ctx)
 	if ctx.Err() != nil {
 		return nil, errors.Join(context.Cause(ctx), o.Close())

@@ -21,6 +21,7 @@ type acceptedPins struct {
 	// Images is by the image's lower-cased name.
 	Images map[string]pinRecord `json:"images"`
 	// Kept has the old versions and disks that retention found needed, each with a resource that uses it, or "".
+	// It also has the held gallery versions that are known to be kept out of latest.
 	Kept map[string]azure.ID `json:"kept,omitempty"`
 }
 

@@ -28,7 +28,9 @@ const (
 	KindRestore Kind = "restore"
 	// KindAccept records a pin as the accepted one: a lower one, or a higher one that no other work will record.
 	KindAccept Kind = "accept"
-	// KindLatest lets a version that was registered ahead of its promotion count as the gallery's latest.
+	// KindExclude takes a held version out of the gallery's latest.
+	KindExclude Kind = "exclude"
+	// KindLatest lets a version that was held, or registered ahead of its promotion, count as the gallery's latest.
 	KindLatest Kind = "latest"
 	// KindTag and KindResize are a fleet's disk upkeep, and name no image.
 	KindTag    Kind = "tag"
@@ -37,7 +39,9 @@ const (
 	KindDelete Kind = "delete"
 )
 
-var kindOrder = []Kind{KindRevoke, KindPromote, KindCopy, KindRegister, KindAccept, KindRename, KindRestore, KindRollout, KindLatest, KindTag, KindResize, KindDelete}
+var kindOrder = []Kind{
+	KindRevoke, KindExclude, KindPromote, KindCopy, KindRegister, KindAccept, KindRename, KindRestore, KindRollout, KindLatest, KindTag, KindResize, KindDelete,
+}
 
 // Plan is all that a run would do. Its lists are sorted, and never nil.
 type Plan struct {

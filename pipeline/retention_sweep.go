@@ -168,12 +168,12 @@ func (w *sweep) note(ctx context.Context) error {
 			kept[i.key()] = i.witness
 		}
 	}
-	if maps.Equal(kept, w.t.pins.Kept) {
+	if maps.Equal(withExclusionNotes(kept, w.t.pins.Kept), w.t.pins.Kept) {
 		return nil
 	}
 	return state.Update(ctx, w.t.store(), w.t.pinsName(), func(pins *acceptedPins) (bool, error) {
-		changed := !maps.Equal(kept, pins.Kept)
-		pins.Kept = kept
-		return changed, nil
+		before := pins.Kept
+		pins.Kept = withExclusionNotes(kept, before)
+		return !maps.Equal(pins.Kept, before), nil
 	})
 }

@@ -151,6 +151,7 @@ func (r *run) round(ctx context.Context, targets []*target, first bool) error {
 	o.observeAllNeighbours(ctx)
 	o.judgeOrphans()
 	o.observeOrder(ctx)
+	o.observeGalleryHolds(ctx)
 	o.observeRetention(ctx)
 
 	r.admission.Lock()

@@ -51,19 +51,6 @@ func (i *image) mayBeHidden() bool {
 	return i.target.registry.Mode == register.Gallery && (i.registration.Excluded || i.registration.State != register.Ready)
 }
 
-// addLatest lets a version count as the gallery's latest once it is through its gate and on the target's machines.
-func (p *Plan) addLatest(i *image, usable bool, o forecast) {
-	gate := o.weigh(i.gate)
-	switch t := i.target; {
-	case t.registry.Mode != register.Gallery, o.channel(t.spec.Channel).PromoteFrom == "", !usable:
-	case !i.registration.Excluded && (!i.hidden || i.registration.State == register.Ready):
-	case i.staged, i.deferred, i.barred() != "", t.pinsErr != nil, i.belowAccepted(), gate.severity() > lagging:
-	case o.options.Scope == Replicate && len(gate) > 0:
-	case i.everyFleet(func(f *fleet) bool { return !o.stuck[f.spec] && f.report.Failure == "" }):
-		p.add(KindLatest, i, "", "it was kept out of the gallery's latest until its promotion", Cost{})
-	}
-}
-
 func (i *image) stagedReason(reason string) string {
 	if i.staged {
 		return "staged ahead of its promotion; " + reason

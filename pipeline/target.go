@@ -66,6 +66,8 @@ type image struct {
 	waiver waiver
 	// staged is an upstream pin that arrives early. hidden is registered without becoming the gallery's latest.
 	staged, hidden bool
+	// holds says which of the image's versions must stay out of the gallery's latest.
+	holds galleryHolds
 	// deferred means that its fleets have a later round, which decides on the pin.
 	deferred bool
 }

@@ -82,7 +82,7 @@ func (f *Fleet) observeRecord(ctx context.Context, r *record, report *Report) (i
 	if *r, info, err = f.readRecord(ctx); err != nil {
 		return info, err
 	}
-	report.Locked, report.Replaced = info.Locked, r.replacedDisks()
+	report.Locked, report.Replaced, report.Holds = info.Locked, r.replacedDisks(), r.Holds
 	if misfit := r.misfit(f); misfit != nil {
 		report.Problems = append(report.Problems, misfit.Error())
 		r.Journal, r.Set = nil, setHold{}

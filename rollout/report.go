@@ -26,6 +26,8 @@ type Report struct {
 	Warnings []string
 	// Replaced are the kept OS disks, as the fleet's record has them.
 	Replaced []ReplacedDisk
+	// Holds are the fleet's holds, on any version.
+	Holds []HeldVersion
 }
 
 // Machine is one member of a fleet.

@@ -149,11 +149,12 @@ func servesARegion(p armcompute.GalleryImageVersionProperties) bool {
 }
 
 func (t Target) createVersion(ctx context.Context, i Image) error {
+	excluded := i.Excluded || i.Held
 	return t.putVersion(ctx, i, armcompute.GalleryImageVersion{
 		Location: &t.Account.Region,
-		Tags:     t.tags(i.Digest),
+		Tags:     withHeldTag(t.tags(i.Digest), i.Held),
 		Properties: &armcompute.GalleryImageVersionProperties{
-			PublishingProfile: &armcompute.GalleryImageVersionPublishingProfile{TargetRegions: t.withWantedRegions(nil), ExcludeFromLatest: &i.Excluded},
+			PublishingProfile: &armcompute.GalleryImageVersionPublishingProfile{TargetRegions: t.withWantedRegions(nil), ExcludeFromLatest: &excluded},
 			StorageProfile: &armcompute.GalleryImageVersionStorageProfile{OSDiskImage: &armcompute.GalleryOSDiskImage{
 				Source: &armcompute.GalleryDiskImageSource{
 					StorageAccountID: to.Ptr(string(t.Account.ID)),

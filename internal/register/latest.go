@@ -11,7 +11,21 @@ import (
 	"github.com/imgsync/imgsync/internal/azure"
 )
 
-// SetLatest lets a gallery version count as its definition's "latest", or keeps it from that.
+// CountsAsLatest reports, in one request, whether the target has a gallery version of its own that "latest" may resolve to.
+func CountsAsLatest(ctx context.Context, t Target, i Image) (bool, error) {
+	v, err := t.getVersion(ctx, i)
+	if azure.IsNotFound(err) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("read gallery version %s %s: %w", i.Name, i.Version, err)
+	}
+	p := azure.Value(v.Properties)
+	own := t.checkSource(i, sourceOf(p)) == nil
+	usable := t.versionStatus(v).State != Failed || servesARegion(p)
+	return own && usable && !excludes(azure.Value(p.PublishingProfile), true), nil
+}
+
+// SetLatest lets a gallery version count as its definition's "latest", or keeps it from that, with i.Held for a hold.
 // It writes only where something differs, and does nothing where the target has no such version of its own.
 func (r *Registrar) SetLatest(ctx context.Context, t Target, i Image, eligible bool) error {
 	if t.Mode != Gallery {
@@ -35,8 +49,10 @@ func (r *Registrar) SetLatest(ctx context.Context, t Target, i Image, eligible b
 			return err
 		}
 		profile := azure.Value(p.PublishingProfile)
+		held := i.Held && !eligible
+		lacksTag := held && tagValue(v.Tags, heldTag) == "" && len(v.Tags) < maxTags
 		switch {
-		case excludes(profile, !eligible):
+		case excludes(profile, !eligible) && !lacksTag:
 			return nil
 		case stateOf(string(azure.Value(p.ProvisioningState))) == Pending:
 		case writes == maxWrites:
@@ -44,6 +60,7 @@ func (r *Registrar) SetLatest(ctx context.Context, t Target, i Image, eligible b
 		default:
 			writes++
 			setExcluded(&profile, !eligible)
+			v.Tags = withHeldTag(v.Tags, held)
 			v.Properties, p.PublishingProfile, p.ReplicationStatus = &p, &profile, nil
 			if lastErr = t.putVersion(ctx, i, v); lastErr == nil || !worthALook(lastErr) {
 				return lastErr

@@ -35,6 +35,8 @@ type Status struct {
 	SizeBytes int64
 	// Excluded means that a gallery version does not count as its definition's latest.
 	Excluded bool
+	// Held means that imgsync excluded it for a hold.
+	Held bool
 	// Drift says how a Ready version falls short of the target's Regions and Replicas.
 	Drift string
 	// busy means that Azure is at work on that drift, and failed that it gave up.

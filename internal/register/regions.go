@@ -74,6 +74,7 @@ func (t Target) versionStatus(v armcompute.GalleryImageVersion) Status {
 	s := Status{Regions: regionsOf(p, location), Digest: digestOf(v.Tags), busy: whole == Pending}
 	s.SizeBytes = int64(azure.Value(azure.Value(azure.Value(p.StorageProfile).OSDiskImage).SizeInGB)) << 30
 	s.Excluded = azure.Value(azure.Value(p.PublishingProfile).ExcludeFromLatest)
+	s.Held = s.Excluded && tagValue(v.Tags, heldTag) != ""
 	var details []string
 	for _, name := range slices.Sorted(maps.Keys(s.Regions)) {
 		details = append(details, name+" "+s.Regions[name].Detail)

@@ -68,6 +68,8 @@ type Image struct {
 	Digest string
 	// Excluded creates a gallery version that does not count as its definition's latest.
 	Excluded bool
+	// Held does so too, and marks the version as one that comes back when its hold is cleared.
+	Held bool
 }
 
 func (i Image) blobName() string { return i.Name + "/" + i.Version + ".vhd" }

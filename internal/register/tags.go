@@ -9,13 +9,18 @@ import (
 	"github.com/imgsync/imgsync/internal/azure"
 )
 
-const digestTag = "imgsync-digest"
+const (
+	digestTag = "imgsync-digest"
+	// heldTag marks a gallery version that imgsync took out of "latest" for a hold, and will therefore put back.
+	heldTag = "imgsync-held"
+	// maxTags is Azure's limit. The user's tags come first.
+	maxTags = 50
+)
 
 func (t Target) tags(digest string) map[string]*string {
 	all := map[string]string{}
 	maps.Copy(all, t.Tags)
-	// Azure takes 50 tags, and the user's come first.
-	if digest != "" && len(all) < 50 {
+	if digest != "" && len(all) < maxTags {
 		all[digestTag] = digest
 	}
 	tags := make(map[string]*string, len(all))
@@ -25,9 +30,23 @@ func (t Target) tags(digest string) map[string]*string {
 	return tags
 }
 
-func digestOf(tags map[string]*string) string {
+// withHeldTag sets or removes the tag in a map that it may change.
+func withHeldTag(tags map[string]*string, held bool) map[string]*string {
+	if tags == nil {
+		tags = map[string]*string{}
+	}
+	maps.DeleteFunc(tags, func(name string, _ *string) bool { return strings.EqualFold(name, heldTag) })
+	if held && len(tags) < maxTags {
+		tags[heldTag] = to.Ptr("true")
+	}
+	return tags
+}
+
+func digestOf(tags map[string]*string) string { return tagValue(tags, digestTag) }
+
+func tagValue(tags map[string]*string, tag string) string {
 	for name, value := range tags {
-		if strings.EqualFold(name, digestTag) {
+		if strings.EqualFold(name, tag) {
 			return azure.Value(value)
 		}
 	}

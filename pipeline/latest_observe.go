@@ -1,0 +1,211 @@
+package pipeline
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/imgsync/imgsync/internal/register"
+	"github.com/imgsync/imgsync/manifests"
+	"github.com/imgsync/imgsync/rollout"
+)
+
+// A gallery has one latest, and machines that follow it pass no gate. So a version stays out of it
+// while any target holds it, in any channel that boots from the gallery. Every run goes by that one
+// rule, which is why no two of them undo each other's work.
+
+// galleryHolds is what a gallery's latest must know of one image's holds.
+type galleryHolds struct {
+	// users are the targets whose holds count.
+	users []*manifests.Target
+	// against has the reasons to keep each version out. A hold is barred, a rollout that has
+	// yet to pass is lagging, and a target that cannot be read is stalled.
+	against map[manifests.Version]barrier
+	// counting has the held versions that latest may still resolve to, and absent those that it was seen not to.
+	counting, absent []manifests.Version
+}
+
+// held reports whether the pinned version is held in a channel that boots from the target's gallery.
+func (i *image) held() bool { return i.holds.against[i.version.Version].severity() == barred }
+
+// gated reports whether the version may have been registered ahead of its promotion.
+func (i *image) gated() bool { return i.target.channel != nil && i.target.channel.PromoteFrom != "" }
+
+// galleryUsers are the targets of every channel that boots from t's gallery, whether they share it or borrow it.
+func galleryUsers(m *manifests.Manifest, t *manifests.Target, image string) (users []*manifests.Target) {
+	gallery, channels := registryKey(t), map[string]bool{}
+	for _, other := range m.Targets {
+		if !channels[other.Channel] && other.Disabled == "" && receives(other, image) && registryKey(owner(other)) == gallery {
+			channels[other.Channel] = true
+		}
+	}
+	for _, channel := range slices.Sorted(maps.Keys(channels)) {
+		users = append(users, receivers(m, channel, image)...)
+	}
+	return users
+}
+
+// observeGalleryHolds goes by the records that the run has read anyway, and adds no request to an idle one.
+func (o *Observation) observeGalleryHolds(ctx context.Context) {
+	var images []*image
+	open := map[*manifests.Target]*target{}
+	for _, t := range o.openTargets() {
+		open[t.spec] = t
+		for _, i := range t.images {
+			if t.registry.Mode == register.Gallery && !i.staged {
+				images = append(images, i)
+			}
+		}
+	}
+	w, seen := o.roundWitness(), new(sync.Map)
+	each(images, parallelTargets, func(i *image) {
+		i.holds = galleryHolds{users: galleryUsers(o.manifest, i.target.spec, i.spec.Name), against: map[manifests.Version]barrier{}}
+		var unseen []*manifests.Target
+		for _, spec := range i.holds.users {
+			t := open[spec]
+			if t == nil || !o.seesAllHolds(t, i.spec.Name) {
+				unseen = append(unseen, spec)
+			}
+			if t == nil {
+				continue
+			}
+			holds, _ := once(seen, spec.Name+" "+i.spec.Name, func() (map[manifests.Version]barrier, error) {
+				return t.seenHolds(i.spec), nil
+			})
+			for v, reasons := range holds {
+				i.holds.against[v] = append(i.holds.against[v], reasons...)
+			}
+		}
+		if pin := i.version.Version; !i.held() && i.mayChangeLatest() {
+			i.holds.against[pin] = append(i.holds.against[pin], w.readHolds(ctx, i.channelPin(), unseen)...)
+		}
+		i.findCounting(ctx)
+	})
+}
+
+func (o *Observation) seesAllHolds(t *target, image string) bool {
+	seen := 0
+	for _, f := range t.fleets {
+		if f.spec.Image == image && f.report != nil {
+			seen++
+		}
+	}
+	return o.options.Scope != Replicate && t.pinsErr == nil && seen == len(fleetsOf(t.spec, image))
+}
+
+// mayChangeLatest reports whether the run has work with the pinned version, or might put it back into latest.
+func (i *image) mayChangeLatest() bool {
+	r := i.registration
+	return r.State != register.Ready || r.Held || r.Excluded && i.gated() || slices.ContainsFunc(i.fleets(), (*fleet).wantsRollout)
+}
+
+// seenHolds has, by version, what the target's pins and its observed fleets hold or are still trying.
+func (t *target) seenHolds(image *manifests.Image) map[manifests.Version]barrier {
+	found := map[manifests.Version]barrier{}
+	// A rollback also holds the versions that it skips, and may have left one that this checkout does not know.
+	versions := slices.Collect(maps.Keys(image.Versions))
+	for _, c := range t.pins.record(image.Name).Changes {
+		versions = append(versions, c.From)
+	}
+	for _, v := range versions {
+		if hold := t.rollbackHold(image.Name, v); hold != nil {
+			found[v] = hold
+		}
+	}
+	for _, f := range t.fleets {
+		if f.report == nil || f.image == nil || f.image.spec != image {
+			continue
+		}
+		for _, h := range f.report.Holds {
+			if v, err := manifests.ParseVersion(h.Version); err == nil && h.Image == image.Name {
+				found[v] = append(found[v], fleetHold(t.spec, f.spec, h)...)
+			}
+		}
+		if pin := f.image.version.Version; f.report.Unfinished {
+			found[pin] = append(found[pin], stillTrying(t.spec, f.spec)...)
+		}
+	}
+	return found
+}
+
+func (t *target) rollbackHold(image string, v manifests.Version) barrier {
+	rollback, held := t.pins.rolledBack(image, v)
+	if !held {
+		return nil
+	}
+	return lagOf(barred, t.spec, nil, "was rolled back from it to %s", rollback.Version)
+}
+
+func fleetHold(t *manifests.Target, f *manifests.Fleet, h rollout.HeldVersion) barrier {
+	return lagOf(barred, t, f, "holds it (%s)", h.Reason)
+}
+
+func stillTrying(t *manifests.Target, f *manifests.Fleet) barrier {
+	return lagOf(lagging, t, f, "has not finished its rollout")
+}
+
+// readHolds is seenHolds for one version, from a fresh read of the targets' records.
+func (w *witness) readHolds(ctx context.Context, r channelPin, targets []*manifests.Target) barrier {
+	var names []string
+	for _, t := range targets {
+		names = append(names, t.Name)
+	}
+	judge := func(ctx context.Context, i *image) (barrier, error) {
+		t := i.target
+		t.readPins(ctx)
+		found := t.rollbackHold(r.image, r.version)
+		for _, f := range fleetsOf(t.spec, r.image) {
+			record, err := rollout.ReadRecord(ctx, t.rolloutFleet(f, w.options))
+			if err != nil {
+				return found, err
+			}
+			if h, held := record.HoldOn(r.image, r.version.String()); held {
+				found = append(found, fleetHold(t.spec, f, h)...)
+			} else if record.Open != nil && record.Open.Goal.Version == r.version.String() {
+				found = append(found, stillTrying(t.spec, f)...)
+			}
+		}
+		return found, t.pinsErr
+	}
+	q := question{pin: r, topic: "holds in " + strings.Join(names, " ")}
+	return w.ask(q, func() ruling { return ruling{barrier: w.survey(ctx, r, targets, stalled, judge)} }).barrier
+}
+
+// findCounting asks the gallery about each held version, unless the pin's registration or a note answers for it.
+func (i *image) findCounting(ctx context.Context) {
+	pin, r := i.version.Version, i.registration
+	pinHidesOlder := r.State == register.Ready && !r.Excluded && !i.held()
+	for _, v := range slices.SortedFunc(maps.Keys(i.holds.against), manifests.Version.Compare) {
+		if i.holds.against[v].severity() != barred || i.target.pins.isRevoked(i.spec.Name, v) {
+			continue
+		}
+		var counts bool
+		_, noted := i.target.pins.Kept[i.atVersion(v).exclusionNote()]
+		switch {
+		case v == pin:
+			toBeMade := r.State == register.Missing || r.State == register.Failed
+			counts = i.registrationErr == nil && !toBeMade && !r.Excluded
+		case noted, v.Compare(pin) < 0 && pinHidesOlder:
+			continue
+		default:
+			var err error
+			counts, err = register.CountsAsLatest(ctx, i.target.registry, i.atVersion(v).registerImage())
+			if err != nil {
+				i.warn("a held version may still be the gallery's latest: " + err.Error())
+				continue
+			}
+		}
+		if counts {
+			i.holds.counting = append(i.holds.counting, v)
+		} else {
+			i.holds.absent = append(i.holds.absent, v)
+		}
+	}
+}
+
+// atVersion is another version of the image in the same target, of which nothing is known.
+func (i *image) atVersion(v manifests.Version) *image {
+	return &image{target: i.target, spec: i.spec, version: &manifests.ImageVersion{Version: v}}
+}
