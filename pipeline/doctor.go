@@ -79,6 +79,7 @@ func Doctor(ctx context.Context, m *manifests.Manifest, options Options) (*Check
 		patients = append(patients, newPatient(o, c))
 	}
 	each(patients, parallelTargets, func(p *patient) { p.examine(ctx) })
+	checkExports(ctx, o, patients)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -101,6 +102,21 @@ func Doctor(ctx context.Context, m *manifests.Manifest, options Options) (*Check
 	slices.SortStableFunc(checkup.Checks, func(a, b Check) int { return slices.Index(checkOrder, a.Check) - slices.Index(checkOrder, b.Check) })
 	checkup.conclude()
 	return checkup, nil
+}
+
+// checkExports looks once for all the targets, since an export belongs to a source.
+func checkExports(ctx context.Context, o *Observation, patients []*patient) {
+	ctx, cancel := context.WithTimeout(ctx, reachPatience)
+	defer cancel()
+	var targets []*target
+	byName := map[string]*patient{}
+	for _, p := range patients {
+		targets = append(targets, p.target)
+		byName[p.spec.Name] = p
+	}
+	for _, left := range leftExports(ctx, o.manifest, o.options, targets) {
+		byName[left.Target].tell("", checkLeftovers, CheckWarned, left.Message)
+	}
 }
 
 func (c *Checkup) addPatient(p *patient) {

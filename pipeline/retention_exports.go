@@ -151,6 +151,21 @@ func (e *export) item() *item {
 	}}
 }
 
+// leftExports warns of each temporary export that no run is using. It only reads, with the logins of the open targets.
+func leftExports(ctx context.Context, m *manifests.Manifest, options Options, targets []*target) (found []Finding) {
+	open := slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return t.registry.Account == nil })
+	s := newSurveyor(newKeeper(m, 0, false, 0), options, open)
+	for _, e := range s.findExports(ctx, open) {
+		if len(e.resources) == 0 || s.exporting(ctx, e.version) {
+			continue
+		}
+		found = append(found, Finding{Target: e.finder.spec.Name, Message: fmt.Sprintf(
+			"a killed run left %s, the temporary export of %s %s, whose grant may be open: remove it with `imgsync gc`",
+			e.resources[0], e.image, e.version.Version)})
+	}
+	return found
+}
+
 var errExportInUse = errors.New(exportInUse)
 
 // deleteExport asks before each write whether a run has begun to use the export.

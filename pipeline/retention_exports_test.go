@@ -48,6 +48,19 @@ func TestGCRemovesTheExportOfAVersionThatIsNoLongerPinned(t *testing.T) {
 	})
 }
 
+func TestDoctorNamesALeftExport(t *testing.T) {
+	inAttic(t, func(a *attic) {
+		a.strandExport()
+		a.load()
+		checkup, err := Doctor(a.Context(), a.manifest, Options{Session: a.session})
+		a.must(err)
+		namesIt := func(c Check) bool { return c.Status == CheckWarned && strings.Contains(c.Message, a.exports()[0]) }
+		if !slices.ContainsFunc(checkup.Checks, namesIt) {
+			a.Errorf("got %+v", checkup.Checks)
+		}
+	})
+}
+
 func TestRetentionLooksForExportsOnlyInASyncWithWork(t *testing.T) {
 	inAttic(t, func(a *attic) {
 		a.strandExport()
