@@ -34,9 +34,10 @@ test: test-tools
 race: test-tools
 	IMGSYNC_TEST_RACE_BINARY=1 go test -race -timeout 60m ./...
 
-# The seeds run in parallel, on every core.
+# The rollout engine's simulation, and then the whole pipeline's. The seeds run in parallel, on every core.
 soak:
 	cd rollout && GOGC=400 go test -count 1 -timeout 0 -run '^TestSimulation$$' -seeds $(SEEDS)
+	cd internal/simulation && GOGC=800 go test -count 1 -timeout 0 -run '^TestSimulation$$' -seeds $(SEEDS)
 
 # Breaks each safety guard in turn, and fails unless a test notices. ONLY=floor picks one.
 guards:

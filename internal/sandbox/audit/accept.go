@@ -35,7 +35,8 @@ func (s *Snapshot) Accept(before, after *Snapshot) {
 	}
 }
 
-// Forget lets the VMs, scale sets and NICs with these ids become anything, with their disks and extensions.
+// Forget lets machines, scale sets and NICs become anything, with their disks and extensions.
+// Each is given by its name, or by an id that ends in it.
 func (s *Snapshot) Forget(ids ...string) {
 	maps.DeleteFunc(s.settings, func(label string, _ map[string]string) bool {
 		return slices.ContainsFunc(ids, func(id string) bool {

@@ -15,7 +15,7 @@ import (
 // fleetsOf has each run's fleets, by its User-Agent.
 //
 // A machine stops being a fleet's when its owner deletes it or the selector no longer matches. If imgsync
-// had begun on it by then, it may still finish or undo its changes, but may not take it down.
+// had begun on it by then, it may still finish or undo its changes, but may not delete it.
 func OnlyTheFleets(entries []record.Entry, fleetsOf map[string][]Fleet) error {
 	var findings []string
 	titles := titles{}
@@ -66,19 +66,22 @@ type title struct {
 	machine *record.Machine
 	// deletedByOwner is true if the delete was not imgsync's.
 	deletedByOwner bool
-	// begun is true once imgsync has made the machine, or written to it as a member.
-	begun bool
+	// made is true if imgsync made the machine, and begun if it has written to it as a member.
+	made, begun bool
+	// replaced marks an OS disk that the machine no longer has.
+	replaced bool
 }
 
 func (t titles) noteMachine(m *record.Machine) {
 	id := strings.ToLower(m.ID)
 	now := t[id]
 	if now == nil || now.machine == nil || now.machine.VMID != m.VMID {
-		now = &title{machine: m, begun: isImgsync(m.By)}
+		now = &title{machine: m, made: isImgsync(m.By)}
 	}
 	if !strings.EqualFold(now.machine.OSDisk, m.OSDisk) {
 		// A replaced disk stays whose it was, whatever becomes of the machine.
 		then := *now
+		then.replaced = true
 		t[strings.ToLower(then.machine.OSDisk)] = &then
 	}
 	if m.Deleting && !now.machine.Deleting {
@@ -119,11 +122,23 @@ func (t titles) allow(r *record.Request, id string, fleets []Fleet) bool {
 	}
 	deletes := r.Method == http.MethodDelete
 	if !owner.belongsTo(fleets) {
-		takesDown := deletes || strings.EqualFold(path.Base(r.Path), "deallocate")
-		return owner.begun && !owner.deletedByOwner && !takesDown
+		return owner.mayFinish(r)
 	}
 	owner.begun = true
 	m := owner.machine
 	replaceable := strings.EqualFold(id, m.ID) || strings.EqualFold(id, m.OSDisk) || IsStandIn(m) || m.ScaleSet != ""
 	return replaceable || !deletes
+}
+
+// mayFinish reports whether a request only ends imgsync's work on a machine that has left the selector.
+func (t *title) mayFinish(r *record.Request) bool {
+	if t.deletedByOwner {
+		return false
+	}
+	deletes := r.Method == http.MethodDelete
+	if t.made {
+		// An undo boots a VM once, and then deallocates it to swap that disk for the kept one.
+		return !deletes || t.replaced
+	}
+	return t.begun && !deletes && !strings.EqualFold(path.Base(r.Path), "deallocate")
 }

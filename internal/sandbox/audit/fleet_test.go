@@ -261,7 +261,7 @@ func TestAnImageThatIsNeededMustStay(t *testing.T) {
 	t.Run("booted while it goes", func(t *testing.T) {
 		const image = "/galleries/g/images/web/versions/1.0.0"
 		err := audit.NoImageLost([]record.Entry{
-			{Request: &record.Request{Service: record.ServiceARM, Method: http.MethodDelete, Path: image, Write: true}},
+			{Request: &record.Request{Service: record.ServiceARM, Method: http.MethodDelete, Path: image, Write: true, Status: 202}},
 			{Machine: &record.Machine{Name: "web-00", Exists: true, Image: image, By: firstRun}},
 		})
 		if !strings.Contains(fmt.Sprint(err), "web-00 boots from a deleted image") {

@@ -35,7 +35,8 @@ func NoImageLost(entries []record.Entry) error {
 			findings = append(findings, fmt.Sprintf("#%d: the image for %s is gone", e.Seq, path.Base(r.Path)))
 		}
 		id := strings.ToLower(r.Path)
-		if r.Status >= http.StatusBadRequest || !strings.Contains(id, "/images/") {
+		accepted := r.Status >= http.StatusOK && r.Status < http.StatusBadRequest
+		if !accepted || !strings.Contains(id, "/images/") {
 			continue
 		}
 		deleted[id] = r.Method == http.MethodDelete

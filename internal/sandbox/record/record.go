@@ -97,6 +97,13 @@ func (l *Log) Add(e Entry) {
 	l.entries = append(l.entries, e)
 }
 
+// Mark returns the Seq of the last entry.
+func (l *Log) Mark() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return int64(len(l.entries))
+}
+
 // Entries returns every entry, in order.
 func (l *Log) Entries() []Entry { return l.Since(0) }
 

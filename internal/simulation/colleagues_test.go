@@ -1,0 +1,244 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/imgsync/imgsync/internal/sandbox/audit"
+	"github.com/imgsync/imgsync/internal/sandbox/faults"
+	"github.com/imgsync/imgsync/manifests"
+	"github.com/imgsync/imgsync/pipeline"
+)
+
+// forever ends a ban that is never lifted.
+const forever = math.MaxInt64
+
+// commit makes a checkout the team's manifest.
+func (s *simulation) commit(c checkout) {
+	s.earlier, s.ours = append(s.earlier, s.ours), c
+	s.tell("the manifest now has %s", c)
+}
+
+func (s *simulation) release() {
+	c := s.ours
+	c.newest = versions[slices.Index(versions, c.newest)+1]
+	c.pin = c.newest
+	s.commit(c)
+}
+
+func (s *simulation) releaseUpTo(last string) {
+	if s.ours.newest < last {
+		s.release()
+	}
+}
+
+// editFleet replaces the first fleet of a herd's target with what edit returns.
+func (s *simulation) editFleet(h *herd, edit func(listing) []listing) {
+	if listings := s.ours.at(h.site); len(listings) > 0 {
+		s.commit(s.ours.with(h.site, append(edit(listings[0]), listings[1:]...)...))
+	}
+}
+
+func (s *simulation) newFleetName() string { return fmt.Sprint("fleet", len(s.earlier)) }
+
+func (s *simulation) renameFleet(h *herd) {
+	s.editFleet(h, func(l listing) []listing {
+		l.name, l.renamedFrom = s.newFleetName(), ""
+		return []listing{l}
+	})
+}
+
+func (s *simulation) renameFleetProperly(h *herd) {
+	s.editFleet(h, func(l listing) []listing {
+		l.name, l.renamedFrom = s.newFleetName(), l.name
+		return []listing{l}
+	})
+}
+
+func (s *simulation) removeFleet(h *herd) { s.editFleet(h, func(listing) []listing { return nil }) }
+
+func (s *simulation) removeImage(h *herd) {
+	s.editFleet(h, func(l listing) []listing {
+		l.noImage = true
+		return []listing{l}
+	})
+}
+
+// repointFleet keeps the first target's fleet, and has it select the spare herd.
+func (s *simulation) repointFleet(*herd) {
+	spare := s.herds[len(s.herds)-1]
+	if len(s.ours.at(spare.site)) == 1 {
+		s.editFleet(spare, func(l listing) []listing { return []listing{{name: l.name, renamedFrom: l.renamedFrom, herd: spare}} })
+	}
+}
+
+// changeAccount moves the first target to a new account. A lock in one account cannot keep out a run
+// that knows only the other, so the team waits for its runs and then updates every checkout.
+func (s *simulation) changeAccount(*herd) {
+	t := s.ours.sites[0]
+	if s.ours.movedTo != nil {
+		return
+	}
+	s.await(s.allEnded)
+	c := s.ours
+	var err error
+	c.movedTo, err = s.reader.Account(s.Context(), t.account.Subscription, "newstorage", "newaccount", "")
+	s.must(err)
+	s.commit(c)
+	for n := range s.earlier {
+		s.earlier[n].movedTo = c.movedTo
+	}
+}
+
+// splitFleet gives all but a herd's first VM to a new fleet. Each fleet has the budgets, so the herd has them twice.
+func (s *simulation) splitFleet(h *herd) {
+	listings := s.ours.at(h.site)
+	if len(listings) != 1 || listings[0].herd != h || h.kind != vms || len(h.cluster.Names) < 2 {
+		return
+	}
+	h.audit.MaxSurge, h.audit.MaxUnavailable = 2*h.surge, 2*h.unavailable
+	s.editFleet(h, func(l listing) []listing {
+		l.only = h.cluster.Names[:1]
+		return []listing{l, {name: s.newFleetName(), herd: h, only: h.cluster.Names[1:]}}
+	})
+}
+
+func (s *simulation) mergeFleets(h *herd) {
+	if listings := s.ours.at(h.site); len(listings) == 2 {
+		merged := oneOf(s.dice, listings...)
+		merged.only = nil
+		s.commit(s.ours.with(h.site, merged))
+	}
+}
+
+// syncAnotherCheckout runs the manifest as it is, as it once was, or as it is on a branch that renames the fleet.
+func (s *simulation) syncAnotherCheckout(h *herd) {
+	branch := s.ours.at(h.site)
+	if len(branch) > 0 {
+		branch[0].name, branch[0].renamedFrom = "branch", ""
+	}
+	s.sync(oneOf(s.dice, s.ours, oneOf(s.dice, s.earlier...), s.ours.with(h.site, branch...)))
+}
+
+// finish runs a command to its end.
+func (s *simulation) finish(verb string, run func(context.Context, *manifests.Manifest, pipeline.Options) (*pipeline.Result, error)) *process {
+	m := s.load(s.ours)
+	p := s.launch(verb, s.ours, func(ctx context.Context, options pipeline.Options) (*pipeline.Result, error) {
+		return run(ctx, m, options)
+	})
+	s.await(func() bool { return p.ended })
+	return p
+}
+
+// pause stops every fleet of a herd's target, if together they have the whole herd.
+func (s *simulation) pause(h *herd) {
+	listings := s.ours.at(h.site)
+	if !s.ours.rolls(h) || len(listings) == 1 && listings[0].only != nil {
+		return
+	}
+	p := s.finish("pause", func(ctx context.Context, m *manifests.Manifest, options pipeline.Options) (*pipeline.Result, error) {
+		options.Filter.Targets = []string{h.site.name}
+		return resultOf(pipeline.Pause(ctx, m, options, "a freeze"))
+	})
+	if p.succeeded() {
+		h.pauses = append(h.pauses, s.ban(h, "", h.audit.MaxSurge+h.audit.MaxUnavailable))
+	}
+}
+
+func resultOf(switched *pipeline.Switched, err error) (*pipeline.Result, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &switched.Result, nil
+}
+
+// ban begins now. A batch may be in flight unless the herd is at rest.
+func (s *simulation) ban(h *herd, version string, batch int) ban {
+	b := ban{Span: audit.Span{From: s.mark(), To: forever}, version: version}
+	if !s.atRest(h) {
+		b.inFlight = batch
+	}
+	return b
+}
+
+// collect starts a gc that keeps as little as it may. Its user takes a while to say yes, and a delete
+// may be slow to arrive, so that others have time to come to rely on what it is about to take.
+func (s *simulation) collect() {
+	if !s.dice.oneIn(3) {
+		slow := faults.Fault{Kind: faults.Delay, Match: "^DELETE .*/versions/", Delay: s.dice.upTo(10 * opTime)}
+		s.must(s.box.Faults().Add(slow))
+	}
+	m, hesitation := s.load(s.ours), s.dice.upTo(oneOf(s.dice, opTime, 8*opTime))
+	s.launch(deedGC, s.ours, func(ctx context.Context, options pipeline.Options) (*pipeline.Result, error) {
+		collected, err := pipeline.GC(ctx, m, options, pipeline.GCOptions{Keep: 1, DiskAge: new(time.Duration)},
+			func(*pipeline.Collected) error {
+				time.Sleep(hesitation)
+				return nil
+			})
+		if err != nil {
+			return nil, err
+		}
+		return &collected.Result, nil
+	})
+	time.Sleep(s.dice.upTo(2 * hesitation))
+}
+
+// rollBack starts a rollback to any sound version below the pin.
+func (s *simulation) rollBack() {
+	lower := slices.DeleteFunc(slices.Clone(versions), func(v string) bool { return v >= s.ours.pin || v == s.plot.flawed })
+	if len(lower) > 0 {
+		s.rollBackTo(oneOf(s.dice, lower...))
+	}
+}
+
+// rollBackTo returns once the rollback is on record and in the manifest, or has been refused.
+func (s *simulation) rollBackTo(version string) {
+	file := filepath.Join(s.TempDir(), manifests.DefaultPath)
+	text, err := s.ours.text(s.disks)
+	s.must(err)
+	s.must(os.WriteFile(file, text, 0o600))
+	editor, err := manifests.Edit(file)
+	s.must(err)
+
+	var holds []ban
+	for _, h := range s.herds {
+		// Stand-ins may be on their way too.
+		holds = append(holds, s.ban(h, s.ours.pin, 2*h.audit.MaxSurge+h.audit.MaxUnavailable))
+	}
+	after, recorded := s.ours, false
+	after.pin, s.rolledBack = version, true
+	p := s.launch("rollback", after, func(ctx context.Context, options pipeline.Options) (*pipeline.Result, error) {
+		decision, err := pipeline.Rollback(ctx, editor, options, "app", "prod", version)
+		if err != nil {
+			return nil, err
+		}
+		m, err := editor.Manifest()
+		if err != nil {
+			return nil, err
+		}
+		decision.Options.Recorded = func() error {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			recorded = true
+			s.signal()
+			return nil
+		}
+		return pipeline.Run(ctx, m, decision.Options, approve)
+	})
+	s.await(func() bool { return recorded || p.ended })
+	if !recorded || version == s.ours.pin {
+		return
+	}
+	for n, h := range s.herds {
+		if slices.Contains(s.ours.sites, h.site) {
+			holds[n].From = s.mark()
+			h.holds = append(h.holds, holds[n])
+		}
+	}
+	s.commit(after)
+}

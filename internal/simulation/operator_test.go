@@ -1,0 +1,236 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/sandbox/audit"
+	"github.com/imgsync/imgsync/internal/sandbox/estate"
+	"github.com/imgsync/imgsync/manifests"
+	"github.com/imgsync/imgsync/pipeline"
+)
+
+const (
+	// Each deed may leave something to mend, and a sync may have to follow each mend.
+	mostSyncs = 12
+	// mostRepeats is how often the operator just syncs again when nothing names a way out.
+	mostRepeats = 2
+)
+
+// settle plays an operator who syncs, reads what is wrong, and takes a way out that the
+// message names, until a sync succeeds. Nobody else is at work any more.
+func (s *simulation) settle() bool {
+	s.box.Faults().Clear()
+	s.judgeOtherTeam()
+	var p *process
+	for syncs, repeats := 0, 0; syncs < mostSyncs && repeats <= mostRepeats; syncs++ {
+		time.Sleep(azure.LeaseTerm) // for the boots, and for a killed run's leases
+		p = s.sync(s.ours)
+		s.awaitAll()
+		if p.succeeded() {
+			return true
+		}
+		repeats++
+		for _, t := range s.ours.sites {
+			if ways := s.waysOut(t, p.outcome(t).Error); len(ways) > 0 {
+				oneOf(s.dice, ways...)()
+				repeats = 0
+			}
+		}
+	}
+	s.find(fmt.Errorf("the estate does not settle, although the operator takes the ways out: %s", p.report()))
+	return false
+}
+
+var (
+	abandonCommand = regexp.MustCompile(`abandon --fleet ([\w./-]*\w)(?: --machine ([\w-]+))?`)
+	raiseBudget    = regexp.MustCompile(`raise maxUnavailable to (\d+)`)
+	renamedFromKey = regexp.MustCompile(`renamedFrom: ([\w-]+)`)
+)
+
+// waysOut lists what the operator can do about a target's message.
+func (s *simulation) waysOut(t *site, message string) []func() {
+	var ways []func()
+	if strings.Contains(message, "imgsync resume") && len(s.ours.at(t)) > 0 {
+		ways = append(ways, func() { s.resume(t) })
+	}
+	if strings.Contains(message, "--clear-hold") && s.ours.pin == s.plot.flawed {
+		ways = append(ways, func() { s.leaveFlawedVersion() })
+	}
+	if strings.Contains(message, "--allow-downgrade") {
+		ways = append(ways, func() {
+			s.rollBackTo(s.ours.pin)
+			s.awaitAll()
+		})
+	}
+	if strings.Contains(message, "system-assigned identity") {
+		ways = append(ways, func() { s.removeIdentities(t) })
+	}
+	if strings.Contains(message, "`storageAccount`") && s.ours.accountOf(t) != t.account {
+		ways = append(ways, s.moveBack)
+	}
+	if match := raiseBudget.FindStringSubmatch(message); match != nil {
+		ways = append(ways, func() { s.raiseMaxUnavailable(t, match[1]) })
+	}
+	for _, match := range renamedFromKey.FindAllStringSubmatch(message, -1) {
+		ways = append(ways, s.renamings(t, match[1])...)
+	}
+	for _, match := range abandonCommand.FindAllStringSubmatch(message, -1) {
+		ways = append(ways, func() { s.abandon(match[1], match[2]) })
+		ways = append(ways, s.undoings(match[1])...)
+	}
+	return ways
+}
+
+func (s *simulation) leaveFlawedVersion() {
+	if s.ours.pin == s.plot.flawed {
+		s.release()
+	}
+}
+
+// raiseMaxUnavailable is for a set that its owner grew while its model had the flawed version.
+func (s *simulation) raiseMaxUnavailable(t *site, count string) {
+	unavailable, err := strconv.Atoi(count)
+	s.must(err)
+	s.tell("the operator raises maxUnavailable in %s to %d", t.name, unavailable)
+	for _, l := range s.ours.at(t) {
+		h := l.herd
+		// What has happened so far is judged by the budget that it had.
+		s.find(h.audit.Capacity(s.box.Record().Entries(), grace))
+		h.unavailable, h.audit.MaxUnavailable = unavailable, max(unavailable, h.audit.MaxUnavailable)
+	}
+}
+
+func (s *simulation) moveBack() {
+	c := s.ours
+	c.movedTo = nil
+	s.commit(c)
+}
+
+func (s *simulation) herdsOf(t *site) []*herd {
+	return slices.DeleteFunc(slices.Clone(s.herds), func(h *herd) bool { return h.site != t })
+}
+
+// lift ends the bans that are in force.
+func (s *simulation) lift(bans []ban) {
+	for n := range bans {
+		bans[n].To = min(bans[n].To, s.mark())
+	}
+}
+
+func (s *simulation) resume(t *site) {
+	for _, h := range s.herdsOf(t) {
+		s.lift(h.pauses)
+	}
+	s.finish("resume", func(ctx context.Context, m *manifests.Manifest, options pipeline.Options) (*pipeline.Result, error) {
+		options.Filter.Targets = []string{t.name}
+		return resultOf(pipeline.Resume(ctx, m, options))
+	})
+}
+
+func (s *simulation) removeIdentities(t *site) {
+	for _, h := range s.herdsOf(t) {
+		for _, given := range h.identities {
+			for _, m := range h.audit.Members(s.box.Record().Entries()) {
+				// The identity of a VM that was rebuilt is left for the audit to miss.
+				if m.VMID == given.vmID {
+					s.tell("the operator takes the identity from %s", m.Name)
+					s.tried(s.neighbour.Patch(s.Context(), m.ID, estate.Object{"identity": estate.Object{"type": "None"}}))
+				}
+			}
+		}
+		h.identities = nil
+	}
+}
+
+// formerListings returns what a fleet of that name has been in any checkout that was run, the latest first.
+func (s *simulation) formerListings(label string) []listing {
+	var found []listing
+	for _, p := range slices.Backward(s.processes) {
+		for _, l := range p.checkout.listings {
+			if l.label() == label {
+				found = append(found, l)
+			}
+		}
+	}
+	return found
+}
+
+func (l listing) label() string { return l.herd.site.name + "/" + l.name }
+
+// renamings has the edit that adds renamedFrom, if a fleet has the old one's machines and has not used the key.
+func (s *simulation) renamings(t *site, old string) []func() {
+	listings, former := s.ours.at(t), s.formerListings(t.name+"/"+old)
+	if len(listings) != 1 || len(former) == 0 {
+		return nil
+	}
+	l := listings[0]
+	if l.name == old || l.renamedFrom != "" || l.herd != former[0].herd {
+		return nil
+	}
+	l.renamedFrom = old
+	return []func(){func() { s.commit(s.ours.with(t, l)) }}
+}
+
+// undoings has the edit that gives a target the fleets back that it had when a fleet last rolled under that name.
+func (s *simulation) undoings(label string) []func() {
+	for _, p := range slices.Backward(s.processes) {
+		for _, l := range p.checkout.listings {
+			t := l.herd.site
+			differs := fmt.Sprint(p.checkout.at(t)) != fmt.Sprint(s.ours.at(t))
+			if l.label() == label && !l.noImage && differs && slices.Contains(s.ours.sites, t) && !t.undone {
+				return []func(){func() {
+					t.undone = true
+					s.commit(s.ours.with(t, p.checkout.at(t)...))
+				}}
+			}
+		}
+	}
+	return nil
+}
+
+// abandon gives up a fleet's open work. From then on the machines that were in flight are the operator's to mend.
+func (s *simulation) abandon(label, machine string) {
+	var herds []*herd
+	for _, l := range s.formerListings(label) {
+		if !slices.Contains(herds, l.herd) {
+			herds = append(herds, l.herd)
+		}
+	}
+	for _, h := range herds {
+		s.lift(h.pauses)
+		h.abandoned = append(h.abandoned, s.mark())
+		if h.kind == vms {
+			h.audit.Abandoned = append(h.audit.Abandoned, s.mark())
+			s.forgetInFlight(h)
+		}
+	}
+	s.finish("abandon "+label+" "+machine, func(ctx context.Context, m *manifests.Manifest, options pipeline.Options) (*pipeline.Result, error) {
+		what := pipeline.Abandonment{Fleet: label, Machine: machine}
+		abandoned, err := pipeline.Abandon(ctx, m, options, what, func(*pipeline.Abandoned) error { return nil })
+		if err != nil {
+			return nil, err
+		}
+		return &abandoned.Result, nil
+	})
+	for _, h := range herds {
+		if h.kind != vms {
+			h.audit.Abandoned = append(h.audit.Abandoned, s.mark())
+			s.resizeSet(h, h.size)
+		}
+	}
+}
+
+func (s *simulation) forgetInFlight(h *herd) {
+	for _, m := range audit.Machines(s.box.Record().Entries()[:s.start], h.audit.Group) {
+		if slices.Contains(h.cluster.VMs, m.ID) && s.mayBeInFlight(h, m.ID) {
+			s.forget(h, m)
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package simulation
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/imgsync/imgsync/internal/sandbox"
+	"github.com/imgsync/imgsync/internal/sandbox/audit"
+	"github.com/imgsync/imgsync/internal/sandbox/estate"
+)
+
+var (
+	seedCount = flag.Int("seeds", 150, "how many seeds TestSimulation runs")
+	firstSeed = flag.Int("seed", 1, "the first seed of TestSimulation")
+)
+
+// pinnedSeeds have each found a fault. Every run but a replay has them.
+var pinnedSeeds = []int{294, 397, 604, 663, 757, 774, 818, 828, 889, 958}
+
+const (
+	// The sandbox is reached in process, so nothing listens here.
+	endpoint = "http://127.0.0.1:1"
+	// Virtual time costs CPU, in lease renewals and looks, so everything is brief.
+	opTime, pollInterval, healthTimeout = 900 * time.Millisecond, time.Second, 5 * time.Second
+)
+
+// TestSimulation plays each seed's plot, lets an operator settle the estate, and judges the promises.
+// A seed does not fix the order of goroutines within one instant, so replay a rare failure with -count.
+func TestSimulation(t *testing.T) {
+	disks := writeDisks(t)
+	var seeds []int
+	for n := range *seedCount {
+		seeds = append(seeds, *firstSeed+n)
+	}
+	if len(seeds) > 1 {
+		seeds = append(seeds, pinnedSeeds...)
+	}
+	slices.Sort(seeds)
+	for _, seed := range slices.Compact(seeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) { playSeed(t, uint64(seed), disks) })
+		})
+	}
+}
+
+func playSeed(t *testing.T, seed uint64, disks string) {
+	s := newSimulation(t, seed, disks)
+	defer s.box.Close()
+	defer s.killAll()
+	s.build()
+	s.play()
+	if s.settle() {
+		s.judgeOutcome()
+	}
+	s.judgeRecord()
+	if len(s.findings) > 0 {
+		// A subtest's own report comes only once every seed has run, which is late in a soak.
+		fmt.Printf("seed %d failed\n", seed)
+		t.Errorf("%v\nreplay: go test ./internal/simulation -seed %d -seeds 1 -count 20\n%s",
+			errors.Join(s.findings...), seed, s.story())
+	}
+}
+
+// simulation is one plot being played. The test's goroutine plays every person in
+// turn, and only the processes of imgsync run beside it.
+type simulation struct {
+	*testing.T
+	plot plot
+	// dice is for the choices that depend on what has happened.
+	dice  dice
+	disks string
+	box   *sandbox.Sandbox
+	// reader reads and builds the estate. neighbour changes it while imgsync is at work.
+	reader, neighbour *estate.Client
+
+	// herds are all that were built. The first is the focus of the plot.
+	herds []*herd
+	// kept is what must be kept in each resource group, by the group's id.
+	kept map[string]*audit.Snapshot
+	// ours is the team's manifest, and earlier has every state that it had before.
+	// theirs is the manifest of another team, and may have no target.
+	ours, theirs checkout
+	earlier      []checkout
+	rolledBack   bool
+	start        int64
+	findings     []error
+
+	running sync.WaitGroup
+	// changed tells that a process has ended or reached a point that someone may wait for.
+	changed chan struct{}
+
+	mu        sync.Mutex
+	processes []*process
+	tripwire  *tripwire
+	notes     []note
+}
+
+func newSimulation(t *testing.T, seed uint64, disks string) *simulation {
+	s := &simulation{T: t, plot: drawPlot(newDice(seed, 0)), dice: newDice(seed, 1), disks: disks,
+		kept: map[string]*audit.Snapshot{}, changed: make(chan struct{}, 1)}
+	boots := newDice(seed, 2) // The sandbox calls it under its lock.
+	s.box = sandbox.New(sandbox.Options{OpTime: opTime, Seed: seed, Contrary: s.plot.contrary,
+		BootTime: func(string) time.Duration { return oneOf(boots, 0, 0, 0, opTime) }})
+	s.reader = estate.NewClient(endpoint, patientWire{s.box.Transport()}).As("owner")
+	s.neighbour = estate.NewClient(endpoint, patientWire{neighbourWire{s}}).As("neighbour")
+	return s
+}
+
+// play releases a version, and goes through the scenes while the schedule keeps syncing.
+func (s *simulation) play() {
+	s.release()
+	for _, scene := range s.plot.scenes {
+		s.reach(scene)
+		time.Sleep(scene.delay)
+		for _, deed := range scene.deeds {
+			synctest.Wait()
+			deed.do(s, scene.herd(s))
+		}
+	}
+	s.awaitAll()
+}
+
+func (s *simulation) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatalf("%v\n%s", err, s.story())
+	}
+}
+
+// find notes a broken promise, unless err is nil.
+func (s *simulation) find(err error) {
+	if err != nil {
+		s.findings = append(s.findings, err)
+	}
+}
+
+func (s *simulation) mark() int64 { return s.box.Record().Mark() }
+
+type dice struct{ *rand.Rand }
+
+func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+// upTo returns a time above zero and below the limit.
+func (d dice) upTo(limit time.Duration) time.Duration {
+	return 1 + time.Duration(d.Int64N(int64(limit)-1))
+}
+
+func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
