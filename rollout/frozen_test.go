@@ -34,3 +34,20 @@ func TestVersion1DocumentsOpenWhole(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+// The samples in testdata/v2 are a record's label, and one write of its log. Between them they have every field.
+func TestVersion2LabelsAndChangesOpenWhole(t *testing.T) {
+	var r record
+	var changes []change
+	testkit.ReadFrozen(t, "testdata/v1/scaleset.json", &r)
+	testkit.ReadFrozen(t, "testdata/v2/label.json", r.Label())
+	testkit.ReadFrozen(t, "testdata/v2/changes.json", &changes)
+	for _, c := range changes {
+		r.apply(c)
+	}
+	got := []any{r.label.Owner.Target, *r.label.Set.Ceiling, r.Journal.Proven, r.Journal.changed(), len(r.Journal.Machines), len(r.Retired), len(r.Attached),
+		namesake("fleets/cluster1/web", 2)}
+	if diff := cmp.Diff([]any{"prod", 2, true, 2, 2, 1, 1, "fleets/cluster1/web~2"}, got); diff != "" {
+		t.Error(diff)
+	}
+}

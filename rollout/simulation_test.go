@@ -35,7 +35,7 @@ const (
 )
 
 // Every run but a replay has these seeds, which draw cases that few others do.
-const lastCanaryEvicted, deleteFailsBeforeANewGoal = 4558, 4777
+const lastCanaryEvicted, deleteFailsBeforeANewGoal, pinGoesBackOverASickInstance = 4558, 4777, 7761
 
 // TestSimulation rolls a random fleet through random mishaps, runs again until it
 // has settled, and judges the promises. A seed fixes the scenario. It does not fix
@@ -46,7 +46,7 @@ func TestSimulation(t *testing.T) {
 		seeds = append(seeds, *firstSeed+n)
 	}
 	if len(seeds) > 1 {
-		seeds = withItem(withItem(seeds, lastCanaryEvicted), deleteFailsBeforeANewGoal)
+		seeds = withItem(withItem(withItem(seeds, lastCanaryEvicted), deleteFailsBeforeANewGoal), pinGoesBackOverASickInstance)
 	}
 	for _, seed := range seeds {
 		plot := drawScenario(uint64(seed))

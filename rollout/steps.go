@@ -257,7 +257,7 @@ func (p *pass) afterBringUp(e entry) func(context.Context, error) {
 		case !e.Open && p.spare(err):
 			return
 		case e.Open && e.Back && isRefusal(err):
-			p.halted(fmt.Errorf("%w; mend that and run again, or %s", err, p.fleet.giveUpAdvice(e.ID)))
+			p.halt = errors.Join(p.halt, fmt.Errorf("%w; mend that and run again, or %s", err, p.fleet.giveUpAdvice(e.ID)))
 		case !e.Open || e.Back || ctx.Err() != nil || errors.As(err, &intactError{}):
 			p.halted(err)
 		case blamesImage(err):

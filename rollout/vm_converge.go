@@ -89,8 +89,8 @@ func (d *vmDriver) discard(ctx context.Context, e *entry, vm *whole[vmView], fai
 
 func (d *vmDriver) renameDisks(e *entry) { e.VM.Disk = d.newDiskFor(&e.VM.Model.view, e.Back) }
 
-// deleteDoomed deletes a VM that the entry dooms, and nothing with it. Before each try of
-// the request, a read shows that the vmId is still the doomed one and every deleteOption Detach.
+// deleteDoomed deletes a VM that the entry dooms, and nothing with it. Before each try of the request,
+// a read shows that it is unchanged and that every deleteOption is Detach. If not, the caller starts over.
 func (d *vmDriver) deleteDoomed(ctx context.Context, e *entry, vm *whole[vmView]) error {
 	mayBeInUse := !e.StandIn && !vm.view.is("Failed") && hasDisk(&vm.view, e.VM.Scrap...)
 	if mayBeInUse {
@@ -98,25 +98,25 @@ func (d *vmDriver) deleteDoomed(ctx context.Context, e *entry, vm *whole[vmView]
 			return err
 		}
 	}
-	detached, err := d.setDependents(ctx, vm, nil)
-	if err != nil || detached == nil {
-		return err
-	}
-	unchanged := func(ctx context.Context) error {
-		now, err := d.readVM(ctx, e.ID)
-		switch {
-		case err != nil:
-			return err
-		case now == nil || now.view.Properties.VMID != vm.view.Properties.VMID || len(vmDependents(&now.view)) > 0:
-			return errChanged
-		case mayBeInUse && !sameSettings(vm, now):
+	unchanged := func(now *whole[vmView]) error {
+		if now == nil || now.view.Properties.VMID != vm.view.Properties.VMID || (mayBeInUse && !sameSettings(vm, now)) {
 			return errChanged
 		}
 		return nil
 	}
-	err = d.fleet.write(azure.WithCheck(ctx, unchanged), azure.Call{Method: http.MethodDelete, ID: e.ID})
+	lastLook := func(ctx context.Context) error {
+		now, err := d.readVM(ctx, e.ID)
+		if err = cmp.Or(err, unchanged(now)); err == nil && len(vmDependents(&now.view)) > 0 {
+			return errChanged
+		}
+		return err
+	}
+	_, err := d.setDependents(ctx, vm, nil, unchanged)
+	if err == nil {
+		err = d.fleet.write(azure.WithCheck(ctx, lastLook), azure.Call{Method: http.MethodDelete, ID: e.ID})
+	}
 	if errors.Is(err, errChanged) {
-		return nil // The caller reads it again.
+		return nil
 	}
 	return err
 }

@@ -110,7 +110,8 @@ var errChanged = errors.New("changed")
 
 // setDependents makes exactly the named things a VM's dependents, and returns
 // the VM as it was last read, after Azure has shown that they are. It is nil if the VM is gone.
-func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names []string) (*whole[vmView], error) {
+// check, unless nil, sees each fresh read first, and ends the work with its error.
+func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names []string, check func(*whole[vmView]) error) (*whole[vmView], error) {
 	const tries = 8
 	id, vmID := vm.view.ID, vm.view.Properties.VMID
 	var failure error
@@ -130,6 +131,11 @@ func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names [
 		}
 		if vm, err = d.readVM(ctx, id); err != nil || vm == nil || vm.view.Properties.VMID != vmID {
 			return nil, err
+		}
+		if check != nil {
+			if err := check(vm); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return nil, fmt.Errorf("set deleteOption: %w", cmp.Or(failure, errors.New("the change does not stay")))

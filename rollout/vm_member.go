@@ -1,12 +1,9 @@
 package rollout
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -177,121 +174,6 @@ func (w *whole[T]) viewOrNil() *T {
 		return nil
 	}
 	return &w.view
-}
-
-// errDeleteSent ends the tries of a delete whose VM is going already.
-var errDeleteSent = errors.New("the delete has arrived")
-
-// takeDown deletes a member whose entry is stored. Before each try of the request it
-// reads the VM once more, and if that differs from the entry's model it captures it anew.
-func (d *vmDriver) takeDown(ctx context.Context, e entry) error {
-	defer d.markRebuilding(e.ID)()
-	const tries = 8
-	// Until a delete has gone out, a VM that is missing was deleted by someone else.
-	sent := false
-	unchanged := func(ctx context.Context) error {
-		vm, err := d.readVM(ctx, e.ID)
-		if err != nil {
-			return err
-		}
-		if sent && (vm == nil || vm.view.is("Deleting") || vm.view.Properties.VMID != e.VM.Doomed) {
-			return errDeleteSent
-		}
-		if err := d.checkMember(e.ID, vm); err != nil {
-			return err
-		}
-		if len(vmDependents(&vm.view)) > 0 || !sameSettings(e.VM.Model, vm) {
-			return errChanged
-		}
-		sent = true
-		return nil
-	}
-	for range tries {
-		_, err := d.setDependents(ctx, e.VM.Model, nil)
-		if err == nil {
-			err = d.fleet.write(azure.WithCheck(ctx, unchanged), azure.Call{Method: http.MethodDelete, ID: e.ID})
-		}
-		if errors.Is(err, errDeleteSent) {
-			return nil
-		} else if !errors.Is(err, errChanged) {
-			return err
-		}
-
-		vm, disk, err := d.readMember(ctx, e.ID)
-		if sent && (errors.Is(err, errDeleted) || errors.Is(err, errReplaced)) {
-			return nil
-		}
-		if err == nil {
-			e, err = d.capture(ctx, e, vm, disk)
-		}
-		if err == nil {
-			err = d.book.put(ctx, e)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return errors.New("something keeps changing the VM, so it was not deleted; run again once that has ended")
-}
-
-// sameSettings passes over what taking a VM down changes, and an osProfile that only the model has.
-func sameSettings(model, now *whole[vmView]) bool {
-	passing := []string{"etag", "systemData", "properties.provisioningState"}
-	if now.view.Properties.OSProfile == nil {
-		passing = append(passing, pathOSProfile)
-	}
-	settings := func(vm *whole[vmView]) body {
-		return withDeleteOptions(withoutReports(vm.raw), &vm.view, nil).without(passing...)
-	}
-	return bytes.Equal(settings(model), settings(now))
-}
-
-// keepLateChanges concerns a VM that this rollout made, and that is about to be deleted again for
-// failing its gate. What its owner has changed since is added to the model that comes back.
-func (d *vmDriver) keepLateChanges(ctx context.Context, e *entry, vm *whole[vmView]) error {
-	old := e.VM.Model
-	if d.fleet.Select.matches(old.view.Name, old.view.Tags) && !d.fleet.Select.matches(vm.view.Name, vm.view.Tags) {
-		return d.checkMember(e.ID, vm)
-	}
-	merged := old.raw
-	take := func(path string, differs bool) {
-		if differs {
-			merged = merged.set(path, vm.raw.get(path))
-		}
-	}
-	was, now := &old.view.Properties, &vm.view.Properties
-	take("tags", !maps.Equal(old.view.Tags, vm.view.Tags))
-	take("properties.hardwareProfile", !strings.EqualFold(was.HardwareProfile.VMSize, now.HardwareProfile.VMSize))
-	take("properties.userData", was.UserData != now.UserData)
-	take("identity", old.view.hasOwnIdentity() != vm.view.hasOwnIdentity() || !bytes.Equal(assignedIdentities(old), assignedIdentities(vm)))
-	take(pathDataDisks, !slices.EqualFunc(was.StorageProfile.DataDisks, now.StorageProfile.DataDisks, func(a, b vmDisk) bool {
-		return a.Lun == b.Lun && strings.EqualFold(a.place(), b.place())
-	}))
-	take(pathNICs, !slices.EqualFunc(old.view.nics(), vm.view.nics(), azure.ID.Equal))
-	// The new VM may lack extensions that its rebuild never got to, so they are only added.
-	extensions := union(vm.view.Resources, old.view.Resources, func(x whole[extensionView]) string { return strings.ToLower(x.view.name()) })
-	if len(extensions) > len(old.view.Resources) {
-		merged = merged.set("resources", extensions)
-	}
-	if bytes.Equal(merged, old.raw) {
-		return nil
-	}
-
-	model := &whole[vmView]{}
-	if err := model.UnmarshalJSON(withoutReports(merged)); err != nil {
-		return err
-	}
-	var problems findings
-	d.checkRemakeable(candidate{machine: machine{name: vm.view.Name}, vm: model}, &problems, nil)
-	if err := refuse(e.ID, problems.lines()); err != nil {
-		return err
-	}
-	e.VM.Model, e.VM.Dependents = model, union(e.VM.Dependents, vmDependents(&vm.view), strings.ToLower)
-	return d.book.put(ctx, *e)
-}
-
-func assignedIdentities(vm *whole[vmView]) body {
-	return bytes.ToLower(withoutPrincipals(vm.raw.get("identity.userAssignedIdentities")))
 }
 
 // checkVanished concerns a rebuilt VM that a look has missed before it passed its gate. It gives a goneError

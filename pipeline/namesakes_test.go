@@ -1,0 +1,109 @@
+package pipeline
+
+import (
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/imgsync/imgsync/internal/sandbox/faults"
+)
+
+// namesakes has t0 with web-00 and t1 with web-01 in one account, each in a fleet named web.
+func (w *world) namesakes() *world {
+	second := strings.Replace(fleetSecond, "name: api", "name: web", 1)
+	return w.arranged("prod: {images: {web: 1.0.0}}", "fleets: ["+fleetFirst+"]", "container: other, gallery: {name: other}, fleets: ["+second+"]").
+		edited(subscriptionOf(1), subscriptionOf(0), "acct1", "acct0")
+}
+
+func TestTwoTargetsOfOneAccountShareNoRecordAndNoPause(t *testing.T) {
+	inBothForms(t, func(w *world, age func()) {
+		w = w.namesakes()
+		first, second := Options{Filter: Filter{Targets: []string{"t0"}}}, Options{Filter: Filter{Targets: []string{"t1"}}}
+		w.must(w.box.Faults().Add(faults.Fault{Kind: faults.Error, Match: `^PUT .*/virtualMachines/web-01\?`, Status: 500, Count: faults.Forever}))
+		w.run(second, nil, "failed")
+		w.box.Faults().Clear()
+		age()
+
+		w.run(first, nil, "done")
+		w.wantVMs("web-00 stand-in")
+		first.Session = w.session
+		_, err := Pause(w.Context(), w.manifest, first, "only t0")
+		w.must(err)
+		w.run(Options{}, nil, "done done")
+		w.wantVMs("web-00 web-01")
+	})
+}
+
+func TestNamesakesThatStartTogetherBothFinish(t *testing.T) {
+	inWorld(t, "boot", func(w *world) {
+		w = w.namesakes()
+		w.run(Options{}, nil, "done done")
+		if s := w.run(Options{}, nil, "done done"); s.writes > 0 || s.requests > 2*12 {
+			w.Errorf("a run with nothing to do: %+v", s)
+		}
+	})
+}
+
+func TestAnotherTeamsManifestIsNotDisturbed(t *testing.T) {
+	for name, edits := range map[string][]string{
+		"another target":                 {"name: t0", "name: theirs", "storageAccount: acct0", "storageAccount: acct0, container: theirs, gallery: {name: theirs}"},
+		"another target, same container": {"name: t0", "name: theirs"},
+		"same target, another image":     {"{web: ", "{api: ", "image: web", "image: api"},
+	} {
+		for _, fleet := range []string{"api", "web"} {
+			t.Run(name+", fleet "+fleet, func(t *testing.T) {
+				inWorld(t, "boot", func(w *world) {
+					theirs := w.withFleets(1, strings.Replace(fleetSecond, "api", fleet, 1)).edited(edits...)
+					theirs.leaveMissing("failed")
+					_, err := Pause(w.Context(), theirs.manifest, Options{Session: w.session}, "their incident")
+					w.must(err)
+
+					ours := w.withFleets(1, fleetFirst)
+					ours.run(Options{}, nil, "done")
+					ours.wantVMs("web-00 stand-in")
+					if checkup := ours.doctor(); strings.Contains(checkup, " delete ") {
+						w.Errorf("the checkup says %s", checkup)
+					}
+					_, err = Resume(w.Context(), theirs.manifest, Options{Session: w.session})
+					w.must(err)
+					theirs.run(Options{}, nil, "done")
+					theirs.wantVMs("web-00 web-01")
+				})
+			})
+		}
+	}
+}
+
+func TestTwoCheckoutsNeverRollTheSameMachinesAtOnce(t *testing.T) {
+	for _, headStart := range []time.Duration{0, 3 * time.Minute} {
+		inWorld(t, "boot", func(w *world) {
+			checkouts := []*world{w.withFleets(1, fleetWeb), w.withFleets(1, fleetFrontend)}
+			checkouts[0].run(Options{Scope: Replicate}, nil, "done")
+			var runs sync.WaitGroup
+			for _, checkout := range checkouts {
+				runs.Go(func() {
+					result, err := Run(w.Context(), checkout.manifest, Options{Session: w.session}, func(*Plan, bool) error { return nil })
+					if err != nil || result.Count(Failed) > 0 {
+						w.Errorf("got %+v, %v", result, err)
+					}
+				})
+				time.Sleep(headStart)
+			}
+			runs.Wait()
+
+			made := map[string]bool{}
+			for _, e := range w.box.Record().Entries() {
+				if e.Machine != nil && strings.Contains(e.Machine.Image, "/versions/1.0.0") {
+					made[e.Machine.VMID] = true
+				}
+			}
+			if len(made) != 3 {
+				w.Errorf("%d VMs were made; want two members and one stand-in", len(made))
+			}
+			for _, checkout := range checkouts {
+				checkout.run(Options{}, nil, "done")
+			}
+		})
+	}
+}
