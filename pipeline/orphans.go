@@ -51,9 +51,10 @@ func (o *Observation) findOrphans(ctx context.Context, t *target) {
 	}
 }
 
+// hasAccepted leaves out rollbacks and revocations, which are recorded whatever stands in their way.
 func (p *acceptedPins) hasAccepted() bool {
 	for _, r := range p.Images {
-		if len(r.Changes) > 0 {
+		if slices.ContainsFunc(r.Changes, func(c pinChange) bool { return c.Cause == "" }) {
 			return true
 		}
 	}

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -84,7 +83,10 @@ func (a *Abandonment) windDown(ctx context.Context, b *book) error {
 		case a.only != "" && key != a.only:
 			continue
 		case e.StandIn:
-			err = cmp.Or(p.drain(ctx, p.machines[key], false), p.dismiss(ctx, e))
+			_ = p.drain(ctx, p.machines[key], false) // It goes whether or not it could be drained.
+			err = p.dismiss(ctx, e)
+		case e.Open && e.Instance.Added: // It never passed its gate, so it must not take a member's place.
+			err = p.dismiss(ctx, e)
 		case e.Open && (p.set == nil || a.only != ""):
 			err = p.leave(ctx, e)
 		}
@@ -95,7 +97,7 @@ func (a *Abandonment) windDown(ctx context.Context, b *book) error {
 	if p.set == nil || a.only != "" {
 		return nil
 	}
-	p.restoreOnly = true
+	p.restoreOnly, p.undoesNothing = true, true
 	return p.roll(ctx)
 }
 

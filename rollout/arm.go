@@ -81,15 +81,29 @@ func onMachine(ctx context.Context, id azure.ID, vmID string) context.Context {
 // stillExists is a check that gives a goneError once a machine is deleted or replaced.
 func (f *Fleet) stillExists(m machine) func(context.Context) error {
 	return func(ctx context.Context) error {
-		vm, err := read[vmView](ctx, f.Azure, m.id, nil)
-		switch {
-		case err != nil:
-			return err
-		case vm == nil || vm.view.is("Deleting"):
-			return errDeleted
-		case m.vmID != "" && vm.view.Properties.VMID != m.vmID:
-			return errReplaced
-		}
-		return nil
+		_, err := f.readSame(ctx, m)
+		return err
 	}
+}
+
+// checkStillOwn also gives one for a standalone member that the selector no longer matches.
+func (f *Fleet) checkStillOwn(ctx context.Context, m machine) error {
+	vm, err := f.readSame(ctx, m)
+	if err == nil && !m.standIn && f.Select.ScaleSet == "" && !f.Select.matches(vm.Name, vm.Tags) {
+		return errUnselected
+	}
+	return err
+}
+
+func (f *Fleet) readSame(ctx context.Context, m machine) (*vmView, error) {
+	vm, err := read[vmView](ctx, f.Azure, m.id, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case vm == nil || vm.view.is("Deleting"):
+		return nil, errDeleted
+	case m.vmID != "" && vm.view.Properties.VMID != m.vmID:
+		return nil, errReplaced
+	}
+	return &vm.view, nil
 }

@@ -56,13 +56,19 @@ func (d *document) demands(image Image) string {
 
 // claimOn words a document's demand on the fleet's machines, with the ways out.
 func (d *document) claimOn(f *Fleet, demand string) error {
-	giveUp := fmt.Sprintf("or give it up with `imgsync abandon --fleet %s`", d.place(f.Target))
+	place := d.place(f.Target)
 	if !strings.EqualFold(d.account.Name, f.Account.Name) {
-		return fmt.Errorf("fleet %s has %s on the same machines, on record in storage account %s; "+
-			"go back to that `storageAccount` until it is settled, %s", d.place(f.Target), demand, d.account.Name, giveUp)
+		return fmt.Errorf("fleet %s has %s on the same machines, on record in storage account %s; go back to that `storageAccount` "+
+			"until it is settled, or give it up with `imgsync abandon --fleet %[1]s`", place, demand, d.account.Name)
 	}
-	return fmt.Errorf("fleet %s has %s on the same machines; settle that under its own name, "+
-		"add `renamedFrom: %s` if this is the same fleet, %s", d.place(f.Target), demand, d.fleet, giveUp)
+	settle := "pin another version, or pass over it with --clear-hold"
+	if d.unfinished() {
+		settle = "let a sync of that fleet finish it"
+	} else if d.isPause() {
+		settle = fmt.Sprintf("lift it with `imgsync resume --fleet %s`", place)
+	}
+	return fmt.Errorf("fleet %s has %s on the same machines; %s; if that fleet has left the manifest, add `renamedFrom: %s` to this one, "+
+		"or give it up with `imgsync abandon --fleet %[1]s`", place, demand, settle, d.fleet)
 }
 
 // neighbours leaves the fleet's own documents out of those of its resource group.
@@ -71,14 +77,14 @@ func (f *Fleet) neighbours(documents []*document) []*document {
 }
 
 // checkClaims adds to the report the claims of other documents, and the stand-ins that no journal knows.
-// searchFurther has it look into the subscription's other accounts too.
-func (f *Fleet) checkClaims(ctx context.Context, image Image, machines []machine, standIns []vmView, searchFurther bool, report *Report) error {
+// It looks into the subscription's other accounts too, unless it only has to place stand-ins and can do so without.
+func (f *Fleet) checkClaims(ctx context.Context, image Image, machines []machine, standIns []vmView, hasWork bool, report *Report) error {
 	ctx = azure.WithoutSnapshot(ctx)
 	documents, err := readDocuments(ctx, f.Account, f.Group.GroupName())
 	if err != nil {
 		return err
 	}
-	if searchFurther || len(unknownTo(documents, standIns)) > 0 {
+	if hasWork || len(unknownTo(documents, standIns)) > 0 {
 		further, warnings := f.readOtherAccounts(ctx, f.Group.GroupName())
 		documents, report.Warnings = append(documents, further...), append(report.Warnings, warnings...)
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/imgsync/imgsync/internal/state"
 )
 
 // ObserveOptions says how closely to look.
@@ -30,8 +28,7 @@ type ObserveOptions struct {
 // Observe compares a fleet with its goal. It only reads, and needs no secret.
 func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report, error) {
 	b, report := newBook(), &Report{}
-	info, err := f.observeRecord(ctx, &b.record, report)
-	if err != nil {
+	if err := f.observeRecord(ctx, &b.record, report); err != nil {
 		return nil, err
 	}
 	d := newDriver(&f, b, goal.Image)
@@ -60,8 +57,8 @@ func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report
 
 	var claims Report
 	if o.Claims && (report.HasWork() || len(d.otherStandIns()) > 0) {
-		held, mayHaveMoved := b.record.holdsToHeed(goal.Image, o.IgnoreOtherHolds), !info.Exists
-		if err := f.checkClaims(ctx, held, machines, d.otherStandIns(), mayHaveMoved, &claims); err != nil {
+		held := b.record.holdsToHeed(goal.Image, o.IgnoreOtherHolds)
+		if err := f.checkClaims(ctx, held, machines, d.otherStandIns(), report.HasWork(), &claims); err != nil {
 			return nil, err
 		}
 	}
@@ -78,10 +75,12 @@ func Observe(ctx context.Context, f Fleet, goal Goal, o ObserveOptions) (*Report
 }
 
 // observeRecord reads the fleet's record, less the work that is on other machines than it has now.
-func (f *Fleet) observeRecord(ctx context.Context, r *record, report *Report) (info state.Info, err error) {
-	if *r, info, err = f.readRecord(ctx); err != nil {
-		return info, err
+func (f *Fleet) observeRecord(ctx context.Context, r *record, report *Report) error {
+	stored, info, err := f.readRecord(ctx)
+	if err != nil {
+		return err
 	}
+	*r = stored
 	report.Locked, report.Replaced, report.Holds = info.Locked, r.replacedDisks(), r.Holds
 	if misfit := r.misfit(f); misfit != nil {
 		report.Problems = append(report.Problems, misfit.Error())
@@ -93,7 +92,7 @@ func (f *Fleet) observeRecord(ctx context.Context, r *record, report *Report) (i
 		report.Unfinished, report.Unsettled = true, true // A run has to drop them from the stored record too.
 		r.forgetSet()
 	}
-	return info, err
+	return err
 }
 
 // observeHealth probes the machines, and with Preflight judges them. j is zero where no journal is open.

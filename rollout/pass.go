@@ -143,6 +143,9 @@ func (p *pass) turn(ctx context.Context) bool {
 		p.announced = true
 		p.options.CanaryPassed()
 	}
+	if p.steady {
+		p.budget = p.set.limits() // Someone else may have grown the set.
+	}
 	s := p.situation(ctx, j)
 	p.report(s)
 	if p.halt != nil || (p.handsOver && !s.exchange) {

@@ -42,11 +42,10 @@ func (p *pass) steadySet(ctx context.Context) bool {
 	if !p.steady {
 		p.onSet(func() error { return p.set.exclusively(ctx, func() error { return nil }) }, func(_ context.Context, err error) {
 			p.halted(err)
-			p.steady, p.budget = true, p.set.limits()
+			p.steady = true
 		})
 		return false
 	}
-	p.budget = p.set.limits() // Someone else may have grown it.
 	return !p.exchanges() || len(p.working) > 0 || !p.adopt(ctx)
 }
 
@@ -132,7 +131,8 @@ func (p *pass) trade(ctx context.Context, d decision, s situation, j journal) {
 	}
 	if from, to := len(s.units), len(s.units)+d.grow; d.grow > 0 {
 		p.emit(event.Event{Kind: event.Info, Message: fmt.Sprintf("growing scale set %s from %d to %d instances", p.set.id.Name(), from, to)})
-		p.onSet(func() error { return p.set.grow(ctx, from, to, j.Failure != "") }, func(ctx context.Context, err error) {
+		back := j.Failure != "" || (p.undoesNothing && !j.Proven)
+		p.onSet(func() error { return p.set.grow(ctx, from, to, back) }, func(ctx context.Context, err error) {
 			if ctx.Err() != nil || errors.As(err, new(overdueError)) || errors.Is(err, ErrStopped) {
 				p.halted(err)
 			} else {

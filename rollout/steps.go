@@ -122,7 +122,7 @@ func (p *pass) remove(ctx context.Context, e entry) {
 		if err := p.book.put(ctx, e); err != nil {
 			return err
 		}
-		if err := p.drain(ctx, m, healthy); err != nil {
+		if err := p.drain(ctx, m, healthy); err != nil && !errors.Is(err, errGone) {
 			return errors.Join(err, p.release(ctx, e))
 		}
 		return p.dismiss(ctx, e)
@@ -190,6 +190,10 @@ func (p *pass) drainAndJudge(ctx context.Context, e entry, m machine, strict boo
 	}
 	drainErr := p.drain(ctx, m, strict)
 	last, err := p.driver.begin(ctx, e)
+	if errors.Is(drainErr, errGone) {
+		// It was not drained, so nothing is to be put back.
+		return e, cmp.Or(p.book.drop(ctx, e.ID), err, drainErr)
+	}
 	if errors.Is(err, errGone) {
 		return e, err // The drain of a machine that is gone may well have failed.
 	}
@@ -290,18 +294,19 @@ func (p *pass) turnBack(ctx context.Context, e entry) {
 func (p *pass) drains(m machine) bool { return p.fleet.Policy.Drain != nil && m.power == running }
 
 // drain runs the drain hook on a running machine. Its failure counts only if strict.
+// It gives errGone for a machine that is no longer the fleet's.
 func (p *pass) drain(ctx context.Context, m machine, strict bool) error {
 	if !p.drains(m) {
 		return nil
 	}
-	// A hook goes by the machine's name, which may be another's by now. The step that follows finds that out too.
-	if errors.Is(p.fleet.stillExists(m)(ctx), errGone) {
-		return nil
+	// A hook goes by the machine's name, which may be another's by now.
+	if err := p.fleet.checkStillOwn(ctx, m); errors.Is(err, errGone) {
+		return err
 	}
 	p.say(m.id, "draining", "")
 	err := p.prober.runScript(ctx, *p.fleet.Policy.Drain, m, "drain")
 	if err == nil || errors.Is(err, errGone) {
-		return nil
+		return err
 	}
 	if !strict && ctx.Err() == nil {
 		p.warn("%s is unhealthy and goes undrained: %v", m.name, err)

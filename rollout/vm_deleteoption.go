@@ -116,6 +116,9 @@ func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names [
 	id, vmID := vm.view.ID, vm.view.Properties.VMID
 	var failure error
 	for range tries {
+		if vm.view.is("Deleting") {
+			return nil, nil
+		}
 		err := d.changeDependents(onMachine(ctx, id, vmID), vm, names)
 		switch {
 		case err == nil:
