@@ -97,6 +97,12 @@ func (a *Abandonment) windDown(ctx context.Context, b *book) error {
 	if p.set == nil || a.only != "" {
 		return nil
 	}
+	// The fleet's health check may have left the manifest with it, so an image that has not passed yet must not pass now.
+	if !j.Proven && j.Failure == "" {
+		if err := b.write(ctx, func(r *record) { r.Journal.Failure = "it was abandoned before its canary had passed" }); err != nil {
+			return err
+		}
+	}
 	p.restoreOnly, p.undoesNothing = true, true
 	return p.roll(ctx)
 }

@@ -76,7 +76,7 @@ func (d *decision) trade(s situation, old, ours, resting, ailing []unit, spare i
 	if canary && starts > 0 {
 		n = 1
 	}
-	d.retire = retirees(s.units, old, ours, ailing, n, extra, spare)
+	d.retire = retirees(s, old, ours, ailing, n, extra, spare)
 	if d.starts = max(len(d.retire)-extra, 0); len(d.retire) > 0 {
 		return
 	}
@@ -89,9 +89,9 @@ func (d *decision) trade(s situation, old, ours, resting, ailing []unit, spare i
 // among equals one from the fullest domain, which keeps the set balanced. Of the
 // rollout's own machines it takes only what is above the set's size. Where the floor
 // lets no healthy machine go, an ailing one goes in its place.
-func retirees(all, old, ours, ailing []unit, n, extra, spare int) []string {
+func retirees(s situation, old, ours, ailing []unit, n, extra, spare int) []string {
 	crowd := map[string]int{}
-	for _, u := range all {
+	for _, u := range s.units {
 		crowd[u.domain]++
 	}
 	isOurs := func(u unit) bool { return !u.outdated && !u.parked }
@@ -99,7 +99,8 @@ func retirees(all, old, ours, ailing []unit, n, extra, spare int) []string {
 		if u.healthy {
 			r += 2
 		}
-		if isOurs(u) {
+		// The rollout's own machines are the last to go, unless their image has failed.
+		if isOurs(u) != (s.failed && !s.undoing) {
 			r++
 		}
 		return r

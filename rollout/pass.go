@@ -235,7 +235,8 @@ func (p *pass) isStuck(d decision, s situation) bool {
 func (p *pass) undoing(j journal) bool { return j.Failure != "" && !p.fleet.keepsFailed(p.book) }
 
 func (p *pass) situation(ctx context.Context, j journal) situation {
-	s := situation{budget: p.budget, exchange: p.exchanges(), staysOff: p.set != nil, proven: j.Proven, undoing: p.undoing(j), quota: math.MaxInt, checkpoint: math.MaxInt}
+	s := situation{budget: p.budget, exchange: p.exchanges(), staysOff: p.set != nil, proven: j.Proven, undoing: p.undoing(j),
+		failed: j.Failure != "", quota: math.MaxInt, checkpoint: math.MaxInt}
 	keys := slices.Concat(slices.Collect(maps.Keys(p.machines)), slices.Collect(maps.Keys(j.Machines)), slices.Collect(maps.Keys(p.working)))
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
@@ -373,7 +374,7 @@ func (p *pass) end(ctx context.Context) error {
 	for _, key := range slices.Sorted(maps.Keys(p.refusals)) {
 		refused = errors.Join(refused, p.refusals[key])
 	}
-	remains = remains || left != nil || refused != nil
+	remains = remains || left != nil || refused != nil || p.undoesNothing
 	p.releaseSet(ctx, j, remains || p.halt != nil || p.restoreOnly)
 	if !remains && p.halt == nil && !p.handsOver {
 		p.stop = nil

@@ -40,8 +40,8 @@ type situation struct {
 	staysOff bool
 	// proven means that the image has passed its canary.
 	proven bool
-	// undoing means that the image has failed, so its machines may well be sick.
-	undoing bool
+	// failed means that the image has failed its gate, and undoing that its machines, which may well be sick, go back.
+	failed, undoing bool
 	// quota is how many more machines this run may start on; at zero the stand-ins go.
 	quota int
 	// checkpoint is how many more may start before the next rest; at zero the stand-ins stay.

@@ -111,7 +111,7 @@ func (d *vmDriver) deleteDoomed(ctx context.Context, e *entry, vm *whole[vmView]
 		}
 		return err
 	}
-	_, err := d.setDependents(ctx, vm, nil, unchanged)
+	err := d.detachAll(ctx, vm, unchanged)
 	if err == nil {
 		err = d.fleet.write(azure.WithCheck(ctx, lastLook), azure.Call{Method: http.MethodDelete, ID: e.ID})
 	}

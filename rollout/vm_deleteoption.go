@@ -108,10 +108,9 @@ func (d *vmDriver) readNIC(ctx context.Context, id azure.ID) (*whole[nicView], e
 
 var errChanged = errors.New("changed")
 
-// setDependents makes exactly the named things a VM's dependents, and returns
-// the VM as it was last read, after Azure has shown that they are. It is nil if the VM is gone.
-// check, unless nil, sees each fresh read first, and ends the work with its error.
-func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names []string, check func(*whole[vmView]) error) (*whole[vmView], error) {
+// setDependents makes exactly the things that want names a VM's dependents. It asks want about each read of the VM,
+// and returns the last one, after Azure has shown that they are. That is nil if the VM is gone.
+func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], want func(*whole[vmView]) ([]string, error)) (*whole[vmView], error) {
 	const tries = 8
 	id, vmID := vm.view.ID, vm.view.Properties.VMID
 	var failure error
@@ -119,7 +118,11 @@ func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names [
 		if vm.view.is("Deleting") {
 			return nil, nil
 		}
-		err := d.changeDependents(onMachine(ctx, id, vmID), vm, names)
+		names, err := want(vm)
+		if err != nil {
+			return nil, err
+		}
+		err = d.changeDependents(onMachine(ctx, id, vmID), vm, names)
 		switch {
 		case err == nil:
 			return vm, nil
@@ -135,13 +138,14 @@ func (d *vmDriver) setDependents(ctx context.Context, vm *whole[vmView], names [
 		if vm, err = d.readVM(ctx, id); err != nil || vm == nil || vm.view.Properties.VMID != vmID {
 			return nil, err
 		}
-		if check != nil {
-			if err := check(vm); err != nil {
-				return nil, err
-			}
-		}
 	}
 	return nil, fmt.Errorf("set deleteOption: %w", cmp.Or(failure, errors.New("the change does not stay")))
+}
+
+// detachAll leaves a VM with no dependent, unless check objects to a read of it.
+func (d *vmDriver) detachAll(ctx context.Context, vm *whole[vmView], check func(*whole[vmView]) error) error {
+	_, err := d.setDependents(ctx, vm, func(now *whole[vmView]) ([]string, error) { return nil, check(now) })
+	return err
 }
 
 // changeDependents makes one write and gives errChanged, or nil if none is needed.

@@ -145,7 +145,9 @@ func (d *vmDriver) settle(ctx context.Context, e entry, replaced bool) (entry, e
 // the new model and leave the VM Failed, which only another update clears.
 func (d *vmDriver) restoreDependents(ctx context.Context, e entry, vm *whole[vmView]) error {
 	// Its owner may have attached a disk since the capture, and chosen its deleteOption.
-	vm, err := d.setDependents(ctx, vm, slices.Concat(e.VM.Dependents, vmDependents(&vm.view)), nil)
+	vm, err := d.setDependents(ctx, vm, func(now *whole[vmView]) ([]string, error) {
+		return slices.Concat(e.VM.Dependents, vmDependents(&now.view)), nil
+	})
 	if err != nil || vm == nil || len(e.VM.Dependents) == 0 || !vm.view.is("Failed") || e.VM.Model.view.is("Failed") {
 		return err
 	}

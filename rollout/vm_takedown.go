@@ -49,7 +49,7 @@ func (x *memberDeletion) try(ctx context.Context) error {
 	if len(x.entry.VM.Dependents) > 0 {
 		vm, err := x.readUnchanged(ctx)
 		if err == nil {
-			_, err = x.setDependents(ctx, vm, nil, x.checkUnchanged)
+			err = x.detachAll(ctx, vm, x.checkUnchanged)
 		}
 		if err != nil {
 			return err
