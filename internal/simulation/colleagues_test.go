@@ -73,7 +73,9 @@ func (s *simulation) removeImage(h *herd) {
 func (s *simulation) repointFleet(*herd) {
 	spare := s.herds[len(s.herds)-1]
 	if len(s.ours.at(spare.site)) == 1 {
-		s.editFleet(spare, func(l listing) []listing { return []listing{{name: l.name, renamedFrom: l.renamedFrom, herd: spare}} })
+		s.editFleet(spare, func(l listing) []listing {
+			return []listing{{name: l.name, renamedFrom: l.renamedFrom, herd: spare}}
+		})
 	}
 }
 
@@ -126,11 +128,8 @@ func (s *simulation) syncAnotherCheckout(h *herd) {
 }
 
 // finish runs a command to its end.
-func (s *simulation) finish(verb string, run func(context.Context, *manifests.Manifest, pipeline.Options) (*pipeline.Result, error)) *process {
-	m := s.load(s.ours)
-	p := s.launch(verb, s.ours, func(ctx context.Context, options pipeline.Options) (*pipeline.Result, error) {
-		return run(ctx, m, options)
-	})
+func (s *simulation) finish(verb string, run command) *process {
+	p := s.launch(verb, s.ours, run)
 	s.await(func() bool { return p.ended })
 	return p
 }
@@ -141,7 +140,8 @@ func (s *simulation) pause(h *herd) {
 	if !s.ours.rolls(h) || len(listings) == 1 && listings[0].only != nil {
 		return
 	}
-	p := s.finish("pause", func(ctx context.Context, m *manifests.Manifest, options pipeline.Options) (*pipeline.Result, error) {
+	m := s.load(s.ours)
+	p := s.finish("pause", func(ctx context.Context, options pipeline.Options) (*pipeline.Result, error) {
 		options.Filter.Targets = []string{h.site.name}
 		return resultOf(pipeline.Pause(ctx, m, options, "a freeze"))
 	})

@@ -28,8 +28,8 @@ type herd struct {
 	pauses, holds []ban
 	// abandoned has the marks at which the operator began to give up its open work.
 	abandoned []int64
-	// identities has the VMs that were given an identity, which a rebuild would lose.
-	identities []identity
+	// identities has the vmIds of the VMs that were given an identity, which a rebuild would lose.
+	identities []string
 }
 
 // ban is a pause, or the hold of a version.

@@ -109,13 +109,11 @@ func (s *simulation) attachDisk(h *herd) {
 	})
 }
 
-// identity is a system-assigned one, which makes imgsync refuse to rebuild its VM.
-type identity struct{ id, vmID string }
-
+// giveIdentity makes a refusal arise after the plan.
 func (s *simulation) giveIdentity(h *herd) {
 	s.changeVM(h, "gives a VM an identity", func(m *record.Machine, _, patch estate.Object) {
 		patch["identity"] = estate.Object{"type": "SystemAssigned"}
-		h.identities = append(h.identities, identity{m.ID, m.VMID})
+		h.identities = append(h.identities, m.VMID)
 	})
 }
 
@@ -126,11 +124,12 @@ func (s *simulation) installExtension(h *herd) {
 	}
 	s.tell("a neighbour installs an extension: %s", m.Name)
 	s.tried(s.neighbour.Put(s.Context(), m.ID+"/extensions/monitor", estate.Object{"location": h.cluster.Region,
-		"properties": estate.Object{"publisher": "Microsoft.Azure.Monitor", "type": "AzureMonitorLinuxAgent", "typeHandlerVersion": "1.0"}}))
+		"properties": estate.Object{"publisher": "Microsoft.Azure.Monitor", "type": "AzureMonitorLinuxAgent"}}))
 }
 
 func (s *simulation) deleteVM(h *herd) {
-	if m, _, found := s.pickVM(h); found {
+	m, _, found := s.pickVM(h)
+	if found {
 		s.deleteMember(h, m)
 	}
 }
@@ -154,7 +153,10 @@ func (s *simulation) mayBeInFlight(h *herd, id string) bool {
 	return slices.ContainsFunc(s.unfinished(h), func(p process) bool {
 		return p.killed || slices.ContainsFunc(s.box.Record().Since(p.span.From), func(e record.Entry) bool {
 			r := e.Request
-			return r != nil && r.Agent == p.agent && r.Path == id && (r.Method == http.MethodDelete || r.Method == http.MethodPut)
+			if r == nil || r.Agent != p.agent || r.Path != id {
+				return false
+			}
+			return r.Method == http.MethodDelete || r.Method == http.MethodPut
 		})
 	})
 }
@@ -235,11 +237,12 @@ func (s *simulation) remakeSet(h *herd) {
 	}
 	s.kept[h.audit.Group].Forget(h.audit.ScaleSet)
 	oldest := slices.IndexFunc(versions[1:], func(v string) bool { return v != s.plot.flawed && s.exists(h.site.imageID(v)) })
-	version := versions[1+oldest]
+	version := versions[1+oldest] // With none left it is the old one, which a rollback has brought back.
 	h.size, h.repairs = oneOf(s.dice, 1, h.size+1), !h.repairs
 	s.tell("its owner makes %s again, with %d instances on %s", path.Base(h.audit.ScaleSet), h.size, version)
 	estate.Set(model, h.size, "sku", "capacity")
 	estate.Set(model, h.repairs, "properties", "automaticRepairsPolicy", "enabled")
-	estate.Set(model, estate.Object{"id": h.site.imageID(version)}, "properties", "virtualMachineProfile", "storageProfile", "imageReference")
+	storage := estate.Child(model, "properties", "virtualMachineProfile", "storageProfile")
+	storage["imageReference"] = estate.Object{"id": h.site.imageID(version)}
 	s.tried(s.neighbour.Put(s.Context(), h.audit.ScaleSet, model))
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/imgsync/imgsync/internal/azure"
 	"github.com/imgsync/imgsync/internal/sandbox/audit"
 	"github.com/imgsync/imgsync/internal/sandbox/estate"
-	"github.com/imgsync/imgsync/manifests"
 	"github.com/imgsync/imgsync/pipeline"
 )
 
@@ -61,7 +60,7 @@ func (s *simulation) waysOut(t *site, message string) []func() {
 		ways = append(ways, func() { s.resume(t) })
 	}
 	if strings.Contains(message, "--clear-hold") && s.ours.pin == s.plot.flawed {
-		ways = append(ways, func() { s.leaveFlawedVersion() })
+		ways = append(ways, s.leaveFlawedVersion)
 	}
 	if strings.Contains(message, "--allow-downgrade") {
 		ways = append(ways, func() {
@@ -128,7 +127,8 @@ func (s *simulation) resume(t *site) {
 	for _, h := range s.herdsOf(t) {
 		s.lift(h.pauses)
 	}
-	s.finish("resume", func(ctx context.Context, m *manifests.Manifest, options pipeline.Options) (*pipeline.Result, error) {
+	m := s.load(s.ours)
+	s.finish("resume", func(ctx context.Context, options pipeline.Options) (*pipeline.Result, error) {
 		options.Filter.Targets = []string{t.name}
 		return resultOf(pipeline.Resume(ctx, m, options))
 	})
@@ -136,13 +136,11 @@ func (s *simulation) resume(t *site) {
 
 func (s *simulation) removeIdentities(t *site) {
 	for _, h := range s.herdsOf(t) {
-		for _, given := range h.identities {
-			for _, m := range h.audit.Members(s.box.Record().Entries()) {
-				// The identity of a VM that was rebuilt is left for the audit to miss.
-				if m.VMID == given.vmID {
-					s.tell("the operator takes the identity from %s", m.Name)
-					s.tried(s.neighbour.Patch(s.Context(), m.ID, estate.Object{"identity": estate.Object{"type": "None"}}))
-				}
+		for _, m := range h.audit.Members(s.box.Record().Entries()) {
+			// A VM that was rebuilt in spite of its identity has another vmId, and is left for the audit to find.
+			if slices.Contains(h.identities, m.VMID) {
+				s.tell("the operator takes the identity from %s", m.Name)
+				s.tried(s.neighbour.Patch(s.Context(), m.ID, estate.Object{"identity": estate.Object{"type": "None"}}))
 			}
 		}
 		h.identities = nil
@@ -211,7 +209,8 @@ func (s *simulation) abandon(label, machine string) {
 			s.forgetInFlight(h)
 		}
 	}
-	s.finish("abandon "+label+" "+machine, func(ctx context.Context, m *manifests.Manifest, options pipeline.Options) (*pipeline.Result, error) {
+	m := s.load(s.ours)
+	s.finish("abandon "+label+" "+machine, func(ctx context.Context, options pipeline.Options) (*pipeline.Result, error) {
 		what := pipeline.Abandonment{Fleet: label, Machine: machine}
 		abandoned, err := pipeline.Abandon(ctx, m, options, what, func(*pipeline.Abandoned) error { return nil })
 		if err != nil {

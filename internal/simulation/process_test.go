@@ -56,7 +56,9 @@ func (s *simulation) launch(verb string, c checkout, run command) *process {
 	s.processes = append(s.processes, p)
 	p.agent = fmt.Sprintf("imgsync %d", len(s.processes))
 	s.mu.Unlock()
-	session, err := azure.NewSession(azure.Options{Endpoint: endpoint, Transport: p, Dial: s.box.DialContext, PollInterval: pollInterval})
+	session, err := azure.NewSession(azure.Options{
+		Endpoint: endpoint, Transport: p, Dial: s.box.DialContext, PollInterval: pollInterval,
+	})
 	s.must(err)
 	s.tell("%s starts: %s, with %s", p.agent, verb, c)
 	s.running.Go(func() {

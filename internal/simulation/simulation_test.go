@@ -27,7 +27,8 @@ var pinnedSeeds = []int{294, 397, 604, 663, 757, 774, 818, 828, 889, 958}
 const (
 	// The sandbox is reached in process, so nothing listens here.
 	endpoint = "http://127.0.0.1:1"
-	// Virtual time costs CPU, in lease renewals and looks, so everything is brief.
+	// Virtual time costs CPU, in lease renewals and looks, so everything is
+	// brief, and an operation has ended by the first look at it.
 	opTime, pollInterval, healthTimeout = 900 * time.Millisecond, time.Second, 5 * time.Second
 )
 

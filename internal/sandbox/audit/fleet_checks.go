@@ -76,7 +76,8 @@ func (f Fleet) LeftAlone(entries []record.Entry, pause Span, inFlight int) error
 	return atMost("A pause stops a rollout", "taken down", names, inFlight)
 }
 
-// KeptOff fails if imgsync put more machines on a version during its hold than may have been in flight when that began.
+// KeptOff fails if imgsync put more machines on a version during its hold
+// than may have been in flight when that began.
 func (f Fleet) KeptOff(entries []record.Entry, version string, hold Span, inFlight int) error {
 	var names []string
 	f.follow(entries, func(_ *census, now change) {
