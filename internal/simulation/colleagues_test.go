@@ -29,6 +29,12 @@ func (s *simulation) release() {
 	c.newest = versions[slices.Index(versions, c.newest)+1]
 	c.pin = c.newest
 	s.commit(c)
+	if c.pin == c.flawed {
+		// Its undo returns machines to what they ran, even if that is a version that a rollback has left.
+		for _, h := range s.herds {
+			s.lift(h.holds)
+		}
+	}
 }
 
 func (s *simulation) releaseUpTo(last string) {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/imgsync/imgsync/internal/azure"
 	"github.com/imgsync/imgsync/internal/sandbox/audit"
 	"github.com/imgsync/imgsync/internal/sandbox/estate"
+	"github.com/imgsync/imgsync/internal/sandbox/record"
 	"github.com/imgsync/imgsync/pipeline"
 )
 
@@ -74,6 +76,9 @@ func (s *simulation) waysOut(t *site, message string) []func() {
 	if strings.Contains(message, "`storageAccount`") && s.ours.accountOf(t) != t.account {
 		ways = append(ways, s.moveBack)
 	}
+	if strings.Contains(message, "the drain hook failed") {
+		ways = append(ways, func() { s.dropDrainHook(t) })
+	}
 	if match := raiseBudget.FindStringSubmatch(message); match != nil {
 		ways = append(ways, func() { s.raiseMaxUnavailable(t, match[1]) })
 	}
@@ -103,6 +108,18 @@ func (s *simulation) raiseMaxUnavailable(t *site, count string) {
 		// What has happened so far is judged by the budget that it had.
 		s.find(h.audit.Capacity(s.box.Record().Entries(), grace))
 		h.unavailable, h.audit.MaxUnavailable = unavailable, max(unavailable, h.audit.MaxUnavailable)
+	}
+}
+
+// dropDrainHook is for a machine on the flawed version, where no script succeeds. An abandoned
+// rollout leaves one there, and so does an owner who grows a set while its model has that version.
+func (s *simulation) dropDrainHook(t *site) {
+	for _, h := range s.herdsOf(t) {
+		onFlawed := func(m *record.Machine) bool { return path.Base(m.Image) == s.plot.flawed }
+		if slices.ContainsFunc(h.audit.Members(s.box.Record().Entries()), onFlawed) {
+			s.tell("the operator takes the drain hook from %s", h.name)
+			h.drains = false
+		}
 	}
 }
 

@@ -17,12 +17,14 @@ import (
 )
 
 var (
-	seedCount = flag.Int("seeds", 150, "how many seeds TestSimulation runs")
+	seedCount = flag.Int("seeds", 130, "how many seeds TestSimulation runs")
 	firstSeed = flag.Int("seed", 1, "the first seed of TestSimulation")
 )
 
 // pinnedSeeds have each found a fault. Every run but a replay has them.
-var pinnedSeeds = []int{294, 397, 604, 663, 757, 774, 818, 828, 889, 958}
+var pinnedSeeds = []int{
+	294, 397, 604, 663, 757, 774, 818, 828, 889, 958, 1035, 1179, 1292, 2060, 2304, 2889, 2933, 3156, 4232, 5650, 5662,
+}
 
 const (
 	// The sandbox is reached in process, so nothing listens here.
