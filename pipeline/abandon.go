@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -75,7 +76,10 @@ func (a *Abandoned) plan(ctx context.Context, m *manifests.Manifest, options Opt
 			continue
 		}
 		records, err := a.planIn(ctx, &target{spec: spec}, options, machine)
-		if err != nil {
+		noRecord := errors.Is(err, rollout.ErrNoRecord)
+		if noRecord && listed {
+			return fmt.Errorf("%s/%s: %w; `imgsync plan` names those that have work open", a.Target, a.Fleet, err)
+		} else if err != nil && !noRecord {
 			return fmt.Errorf("target %s: %w", spec.Name, err)
 		}
 		if len(records) > 0 {

@@ -24,7 +24,7 @@ func (a *applier) queue() map[*fleet]*turn {
 		if f.report != nil && slices.ContainsFunc(f.report.Machines, func(m rollout.Machine) bool { return !m.Outdated }) {
 			gates[key].inService.Store(true)
 		}
-		if f.held() && !a.options.ClearHold {
+		if f.holdsPin() && !a.options.ClearHold {
 			gates[key].hold(f.label()) // An earlier round may not have known.
 		}
 		if a.plans(KindRollout, f.image, f.spec.Name) {
@@ -49,16 +49,7 @@ func (a *applier) roll(ctx context.Context, f *fleet, turn *turn, imageErr error
 	a.rolling <- struct{}{}
 	refusal := cmp.Or(turn.refusal(), a.stopped())
 	if refusal == nil {
-		refusal = a.lastLook(ctx, f)
-	}
-	if refusal == nil {
-		refusal = f.image.accept(ctx, a.options)
-	}
-	if refusal == nil {
-		refusal = a.holdLeftVersion(ctx, f)
-	}
-	if refusal == nil {
-		refusal = a.secure(ctx, f.image, f.region)
+		refusal = a.clearForRollout(ctx, f)
 	}
 	err := refusal
 	if refusal == nil {
@@ -74,6 +65,33 @@ func (a *applier) roll(ctx context.Context, f *fleet, turn *turn, imageErr error
 		a.restore(ctx, f)
 	}
 	return err == nil
+}
+
+// clearForRollout does all that comes just before a fleet's rollout. No machine is in flight yet, so a stop ends its waits at once.
+func (a *applier) clearForRollout(lasting context.Context, f *fleet) error {
+	ctx, cancel := context.WithCancel(lasting)
+	defer cancel()
+	go func() {
+		select {
+		case <-a.stop:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err := a.lastLook(ctx, f)
+	if err == nil {
+		err = f.image.accept(lasting, a.options)
+	}
+	if err == nil {
+		err = a.holdLeftVersion(lasting, f)
+	}
+	if err == nil {
+		err = a.secure(ctx, f.image, f.region)
+	}
+	if err != nil && ctx.Err() != nil {
+		return rollout.ErrStopped
+	}
+	return err
 }
 
 func (a *applier) stopped() error {
@@ -109,7 +127,7 @@ func (a *applier) rollFleet(ctx context.Context, f *fleet, goal rollout.Goal, g 
 		return err
 	}
 	err := a.runFleet(ctx, f, goal, rollout.RunOptions{CanaryPassed: g.pass, MayStart: mayStart,
-		ClearHold: a.options.ClearHold && f.held(), IgnoreOtherHolds: a.options.ClearHold,
+		ClearHold: a.options.ClearHold && f.holdsPin(), IgnoreOtherHolds: a.options.ClearHold,
 		AcceptSick: a.options.AllowDowngrade || f.image.retreats(),
 		Why:        f.image.why(a.options), Revoked: func() []string { return f.image.revokedNow(ctx) }})
 	if unreadable != nil && onlyUnfinished(err) {

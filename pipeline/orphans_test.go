@@ -352,3 +352,49 @@ func TestAStandInThatNoJournalKnowsIsAProblem(t *testing.T) {
 		w.run(Options{}, nil, "done")
 	})
 }
+
+func TestAbandonRefusesANameThatItCannotPlace(t *testing.T) {
+	inWorld(t, "boot", func(w *world) {
+		for what, want := range map[Abandonment]string{
+			{Fleet: "web"}:                       "give TARGET/NAME",
+			{Fleet: "t0/*"}:                      "give TARGET/NAME",
+			{Fleet: "t0/wbe"}:                    "no fleet of that name",
+			{Fleet: "t9/web"}:                    "the choices are: t0, t1, t2",
+			{Fleet: "t0/web", Machine: "web-00"}: "no open entry for web-00",
+		} {
+			_, err := Abandon(w.Context(), w.manifest, Options{Session: w.session}, what, nil)
+			w.wantIn(fmt.Sprint(err), want)
+		}
+	})
+}
+
+func TestAPauseThatIsTakenOverStillBindsAllItsMachines(t *testing.T) {
+	inWorld(t, "boot", func(w *world) {
+		_, err := Pause(w.Context(), w.withFleets(1, fleetWeb).manifest, Options{Session: w.session}, "incident")
+		w.must(err)
+		w = w.withFleets(1, strings.Replace(fleetFirst, "name: web", "name: frontend, renamedFrom: web", 1), fleetSecond)
+		for range 2 {
+			if s := w.run(Options{}, nil, "failed"); s.newVMs > 0 {
+				w.Errorf("%d VMs were made", s.newVMs)
+			}
+		}
+	})
+}
+
+func TestAHoldStopsTheChannelThoughItsFleetHasNothingLeftToMove(t *testing.T) {
+	inWorld(t, "boot", func(w *world) {
+		w = w.withFleets(9, fleetFirst, fleetSecond)
+		w.run(Options{}, nil, "failed")
+		w = w.edited("[web-00]", "[gone], allowEmpty: true")
+		if s := w.run(Options{}, nil, "failed"); s.newVMs > 0 {
+			w.Errorf("%d VMs were made", s.newVMs)
+		}
+		w.wantError(0, "is held, because it failed in t0/web")
+
+		w.run(Options{ClearHold: true}, nil, "failed")
+		history, err := ReadHistory(w.Context(), w.manifest, Options{Session: w.session}, HistoryQuery{Kinds: []string{"held"}})
+		if err != nil || len(history.Events) != 1 || history.Events[0].Places[0].Fleet != "api" {
+			w.Errorf("after --clear-hold the holds are %+v, %v", history.Events, err)
+		}
+	})
+}

@@ -27,14 +27,17 @@ type obstacles struct {
 func (o *Observation) holds() map[canaryKey]*fleet {
 	held := map[canaryKey]*fleet{}
 	for _, f := range slices.Concat(o.earlier, o.openFleets()) {
-		if !o.options.ClearHold && f.held() && held[f.canaryKey()] == nil {
+		if !o.options.ClearHold && f.holdsPin() && held[f.canaryKey()] == nil {
 			held[f.canaryKey()] = f
 		}
 	}
 	return held
 }
 
-func (f *fleet) held() bool { return f.report != nil && f.report.HasWork() && f.report.Failure != "" }
+// holdsPin reports whether the pinned version has failed in the fleet. That stops its channel even if no machine of its own is left to move.
+func (f *fleet) holdsPin() bool { return f.report != nil && f.report.Failure != "" }
+
+func (f *fleet) held() bool { return f.holdsPin() && f.report.HasWork() }
 
 func (f *fleet) note(list *[]Finding, messages ...string) {
 	for _, message := range messages {
@@ -65,6 +68,9 @@ func (p *Plan) addFleet(f *fleet, o obstacles, options Options) {
 	f.note(&p.Problems, problems...)
 	f.note(&p.Warnings, r.Warnings...)
 	switch {
+	case !r.HasWork() && options.ClearHold && f.holdsPin() && len(problems) == 0:
+		p.add(KindRollout, f.image, f.spec.Name, "no machine has to move, and its hold is lifted", Cost{})
+		return
 	case !r.HasWork():
 		return
 	case len(problems) > 0:

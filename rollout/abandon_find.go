@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -55,6 +56,9 @@ type SetSettings struct {
 	UpgradeMode string     `json:"upgradeMode,omitempty"`
 }
 
+// ErrNoRecord means that nothing is on record for a fleet that is not in the manifest, so its name may be misspelt.
+var ErrNoRecord = errors.New("no fleet of that name is in the manifest or on record")
+
 // PlanAbandon finds what is on record under the fleet's target and name, in any account of its subscription. It only reads.
 // A fleet that has left its manifest has no Group. With a machine's name, only that machine's entry counts.
 func PlanAbandon(ctx context.Context, f Fleet, machine string) ([]*Abandonment, error) {
@@ -77,6 +81,10 @@ func PlanAbandon(ctx context.Context, f Fleet, machine string) ([]*Abandonment, 
 		if a != nil {
 			plans = append(plans, a)
 		}
+	}
+	named := func(d *document) bool { return strings.EqualFold(d.fleet, f.Name) }
+	if f.Group == "" && !slices.ContainsFunc(all, named) {
+		return nil, ErrNoRecord
 	}
 	if f.Group == "" || f.Select.ScaleSet != "" {
 		return plans, nil

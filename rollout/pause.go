@@ -66,13 +66,13 @@ func (f *Fleet) setPause(ctx context.Context, want pause) error {
 		if !p.belongsTo(f) {
 			return false, errNamesake
 		}
-		want.owner = f.owner()
-		if p.Paused && p.owner == nil {
-			want.owner = nil // An owner would lift it for the namesakes that it may be meant for.
+		next := want
+		next.owner = cmp.Or(want.owner, f.owner())
+		if p.Paused {
+			next.owner = p.owner // Another one could lift it for some of the machines that it was set for.
 		}
-		ownerChanged := want.Paused && want.owner != nil && !p.owner.equal(want.owner)
-		changed := p.Paused != want.Paused || p.Reason != want.Reason || ownerChanged
-		*p = want
+		changed := p.Paused != next.Paused || p.Reason != next.Reason
+		*p = next
 		return changed, nil
 	})
 	if errors.Is(err, errNamesake) {

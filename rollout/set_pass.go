@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/imgsync/imgsync/internal/azure"
 	"github.com/imgsync/imgsync/internal/event"
 )
 
@@ -132,7 +133,7 @@ func (p *pass) trade(ctx context.Context, d decision, s situation, j journal) {
 	if from, to := len(s.units), len(s.units)+d.grow; d.grow > 0 {
 		p.emit(event.Event{Kind: event.Info, Message: fmt.Sprintf("growing scale set %s from %d to %d instances", p.set.id.Name(), from, to)})
 		p.onSet(func() error { return p.set.grow(ctx, from, to, j.Failure != "") }, func(ctx context.Context, err error) {
-			if ctx.Err() != nil || errors.As(err, new(overdueError)) || errors.Is(err, ErrStopped) {
+			if ctx.Err() != nil || azure.IsOverdue(err) || errors.Is(err, ErrStopped) {
 				p.halted(err)
 			} else {
 				p.setBack(err)

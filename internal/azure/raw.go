@@ -53,7 +53,12 @@ func List[T any](ctx context.Context, s *Subscription, collection ID, query url.
 		return nil, nil
 	}
 	var all []T
+	asked := map[string]bool{}
 	for next := s.url(collection, query); next != ""; {
+		if asked[next] {
+			return nil, fmt.Errorf("%s: Azure's pages of this list go round in a circle; run again", collection)
+		}
+		asked[next] = true
 		var page struct {
 			Value    []T
 			NextLink string

@@ -2,6 +2,7 @@ package azure
 
 import (
 	"context"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 )
@@ -11,15 +12,16 @@ import (
 // PollUntilDone will not do, since it refuses intervals under a second.
 func Wait[T any](ctx context.Context, s *Subscription, poller *runtime.Poller[T]) (T, error) {
 	var none T
-	for pause := s.Session.PollInterval(); !poller.Done(); {
-		if err := Sleep(ctx, pause); err != nil {
+	var pause time.Duration
+	for watch := s.Session.Watch("an operation of Azure's to end"); !poller.Done(); {
+		if err := watch.pauseAtLeast(ctx, pause); err != nil {
 			return none, err
 		}
 		resp, err := poller.Poll(ctx)
 		if err != nil {
 			return none, Explain(err)
 		}
-		pause = max(s.Session.PollInterval(), RetryAfter(resp))
+		pause = RetryAfter(resp)
 		_ = resp.Body.Close()
 	}
 	result, err := poller.Result(ctx)

@@ -49,6 +49,7 @@ func (r *Registrar) Ensure(ctx context.Context, t Target, i Image) error {
 	defer release()
 
 	watch := progress{t, i, map[string]string{}}
+	wait := t.Azure.Session.Watch("its registration")
 	var lastErr error
 	for writes := 0; ; {
 		status, err := t.read(ctx, i)
@@ -71,7 +72,7 @@ func (r *Registrar) Ensure(ctx context.Context, t Target, i Image) error {
 				return lastErr
 			}
 		}
-		if err := azure.Sleep(ctx, t.Azure.Session.PollInterval()); err != nil {
+		if err := wait.Pause(ctx); err != nil {
 			return fmt.Errorf("%s: Azure goes on with it, and the next run waits for it: %w", id, err)
 		}
 	}
@@ -80,7 +81,7 @@ func (r *Registrar) Ensure(ctx context.Context, t Target, i Image) error {
 // worthALook reports an error after which the resource may be there all the
 // same: a lost reply, or a race with another run.
 func worthALook(err error) bool {
-	if conflict := (*conflictError)(nil); errors.As(err, &conflict) || azure.HasCode(err, "ScopeLocked") {
+	if conflict := (*conflictError)(nil); errors.As(err, &conflict) || azure.HasCode(err, "ScopeLocked") || azure.IsOverdue(err) {
 		return false
 	}
 	status := azure.Status(err)

@@ -42,11 +42,12 @@ func (r *Registrar) ensureDefinition(ctx context.Context, t Target, i Image) err
 
 // settle reads until nobody else's operation is under way.
 func (t Target) settle(ctx context.Context, read func() (State, error)) (State, error) {
+	wait := t.Azure.Session.Watch("an operation on gallery " + t.Gallery.Name() + " or its image definition to end")
 	for {
 		if state, err := read(); err != nil || state != Pending {
 			return state, err
 		}
-		if err := azure.Sleep(ctx, t.Azure.Session.PollInterval()); err != nil {
+		if err := wait.Pause(ctx); err != nil {
 			return "", err
 		}
 	}

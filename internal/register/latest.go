@@ -36,6 +36,7 @@ func (r *Registrar) SetLatest(ctx context.Context, t Target, i Image, eligible b
 		return err
 	}
 	defer release()
+	wait := t.Azure.Session.Watch(fmt.Sprintf("gallery version %s %s to take a change", i.Name, i.Version))
 	var lastErr error
 	for writes := 0; ; {
 		v, err := t.getVersion(ctx, i)
@@ -66,7 +67,7 @@ func (r *Registrar) SetLatest(ctx context.Context, t Target, i Image, eligible b
 				return lastErr
 			}
 		}
-		if err := azure.Sleep(ctx, t.Azure.Session.PollInterval()); err != nil {
+		if err := wait.Pause(ctx); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package register
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -61,6 +62,7 @@ func (p *progress) during(ctx context.Context, write func() error) error {
 // Await only reads. It returns once Azure is no longer at work on the gallery
 // version in region, or with "" in its first region, whatever the outcome.
 func Await(ctx context.Context, t Target, i Image, region string) (Status, error) {
+	wait := t.Azure.Session.Watch(fmt.Sprintf("gallery version %s %s to be replicated", i.Name, i.Version))
 	for p := (progress{t, i, map[string]string{}}); ; {
 		status, err := t.read(ctx, i)
 		if err != nil {
@@ -70,7 +72,7 @@ func Await(ctx context.Context, t Target, i Image, region string) (Status, error
 		if state := cmp.Or(status.Regions[region].State, status.State); state != Pending {
 			return status, nil
 		}
-		if err := azure.Sleep(ctx, t.Azure.Session.PollInterval()); err != nil {
+		if err := wait.Pause(ctx); err != nil {
 			return status, err
 		}
 	}

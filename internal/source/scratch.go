@@ -106,13 +106,14 @@ func (s *scratch) look(ctx context.Context, id azure.ID) (*temporary, error) {
 
 // settled looks until no operation, perhaps a killed run's, is under way on a resource of imgsync's.
 func (s *scratch) settled(ctx context.Context, id azure.ID) (*temporary, error) {
+	wait := s.spec.Session.Watch("an operation on the temporary " + id.Name() + " to end")
 	for {
 		t, err := s.look(ctx, id)
 		if t == nil || t.Tags[ownerTag] != s.owner ||
 			!slices.Contains([]string{"creating", "updating", "deleting"}, strings.ToLower(t.Properties.ProvisioningState)) {
 			return t, err
 		}
-		if err := azure.Sleep(ctx, s.spec.Session.PollInterval()); err != nil {
+		if err := wait.Pause(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -1,0 +1,50 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// watchPatience is long, since Azure may take hours to replicate a large image to a far region.
+const watchPatience = 6 * time.Hour
+
+// Watch paces the looks at something that Azure is at work on, and sees to it that they end.
+type Watch struct {
+	what     string
+	interval time.Duration
+	began    time.Time
+}
+
+// Watch starts one. what completes the words "waited six hours for".
+func (s *Session) Watch(what string) Watch { return Watch{what, s.PollInterval(), time.Now()} }
+
+// Pause waits until it is time for the next look. It fails once the watch has lasted too long, or ctx ends.
+func (w Watch) Pause(ctx context.Context) error { return w.pauseAtLeast(ctx, 0) }
+
+func (w Watch) pauseAtLeast(ctx context.Context, least time.Duration) error {
+	pause := max(w.interval, least)
+	if time.Since(w.began)+pause > watchPatience {
+		return &OverdueError{What: w.what, Waited: time.Since(w.began).Round(time.Second)}
+	}
+	return Sleep(ctx, pause)
+}
+
+// OverdueError means that a wait ran out of time. Azure may still finish what was waited for.
+type OverdueError struct {
+	What   string
+	Waited time.Duration
+	// Stopping means that the wait was cut short, since the run had been told to stop.
+	Stopping bool
+}
+
+func (e *OverdueError) Error() string {
+	if e.Stopping {
+		return fmt.Sprintf("waited %s for %s after the run was told to stop; run again to go on", e.Waited, e.What)
+	}
+	return fmt.Sprintf("waited %s for %s; see the resource's activity log, and run again", e.Waited, e.What)
+}
+
+// IsOverdue reports whether err is an OverdueError.
+func IsOverdue(err error) bool { return errors.As(err, new(*OverdueError)) }
