@@ -30,8 +30,9 @@ func TestTwoTargetsOfOneAccountShareNoRecordAndNoPause(t *testing.T) {
 		first.Session = w.session
 		_, err := Pause(w.Context(), w.manifest, first, "only t0")
 		w.must(err)
-		w.run(Options{}, nil, "done done")
+		w.run(second, nil, "done")
 		w.wantVMs("web-00 web-01")
+		w.run(Options{}, nil, "done done")
 	})
 }
 

@@ -66,13 +66,14 @@ func (o *Observation) observeNeighbours(ctx context.Context, f *fleet) error {
 				continue
 			}
 			// Only the members matter. With all of them up to date, nothing is probed.
-			neighbour := f.target.rolloutFleet(spec, o.options)
+			neighbour := (&target{spec: t, azure: f.target.azure, registry: f.target.registry}).rolloutFleet(spec, o.options)
 			neighbour.Select.AllowEmpty, neighbour.Events = true, nil
 			report, err := rollout.Observe(ctx, neighbour, anyImage(), rollout.ObserveOptions{})
 			if err != nil {
 				return fmt.Errorf("check that fleet %s/%s shares no VM with it: %w", t.Name, spec.Name, err)
 			}
-			f.neighbours[t.Name+"/"+spec.Name] = report.Machines
+			// A machine in mid-change is listed for its journal's sake, and that journal may be a namesake's.
+			f.neighbours[t.Name+"/"+spec.Name] = slices.DeleteFunc(report.Machines, func(m rollout.Machine) bool { return m.Changing })
 		}
 	}
 	return nil

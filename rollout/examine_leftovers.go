@@ -22,23 +22,23 @@ func (s site) namedLikeAMember(name string) bool {
 	return !slices.ContainsFunc(s.others, after) && (slices.ContainsFunc(s.members, after) || slices.ContainsFunc(s.members, inSeries))
 }
 
-// findLeftovers names nothing while any journal of the resource group is open or lost, whoever's it
-// is. A NIC or a disk without a VM may then be all that is left of a member that is to come back.
+// findLeftovers names nothing while a journal that reaches into the resource group is open or lost, whoever's
+// it is. A NIC or a disk without a VM may then be all that is left of a member that is to come back.
 func (s site) findLeftovers(ctx context.Context, f *Fleet, siblings []string) ([]string, error) {
 	if len(s.leftovers(f, nil, siblings)) == 0 {
 		return nil, nil
 	}
-	documents, err := readDocuments(ctx, f.Account, f.Group.GroupName())
+	documents, err := readDocuments(ctx, f.Account, "")
 	if err != nil {
 		return nil, err
 	}
-	further, warnings := f.readOtherAccounts(ctx, f.Group.GroupName())
+	further, warnings := f.readOtherAccounts(ctx, "")
 	if len(warnings) > 0 {
 		return []string{"disks or NICs without a VM are not judged, since " + warnings[0]}, nil
 	}
 	var kept []ReplacedDisk
 	for _, d := range append(documents, further...) {
-		if d.locked || d.unfinished() {
+		if (d.locked || d.unfinished()) && d.reachesInto(f.Group) {
 			return nil, nil
 		}
 		kept = append(kept, d.record.replacedDisks()...)
@@ -47,6 +47,20 @@ func (s site) findLeftovers(ctx context.Context, f *Fleet, siblings []string) ([
 		return nil, nil // The preflight names it, and the way out.
 	}
 	return s.leftovers(f, kept, siblings), nil
+}
+
+// reachesInto reports whether the document is of a fleet in the group, or journals a VM with a disk or a NIC there.
+func (d *document) reachesInto(group azure.ID) bool {
+	var parts []azure.ID
+	for _, e := range azure.Value(d.record.Journal).Machines {
+		for _, disk := range e.VM.modelDisks() {
+			parts = append(parts, disk.ManagedDisk.ID)
+		}
+		if e.VM.Model != nil {
+			parts = append(parts, e.VM.Model.view.nics()...)
+		}
+	}
+	return strings.EqualFold(d.group, group.GroupName()) || slices.ContainsFunc(parts, func(id azure.ID) bool { return id.Within(group) })
 }
 
 // leftovers never lists a data disk that may hold data, nor an OS disk that is kept for a rollback.
