@@ -24,6 +24,7 @@ var (
 // pinnedSeeds have each found a fault. Every run but a replay has them.
 var pinnedSeeds = []int{
 	294, 397, 604, 663, 757, 774, 818, 828, 889, 958, 1035, 1179, 1292, 2060, 2304, 2889, 2933, 3156, 4232, 5650, 5662,
+	7528, 7676,
 }
 
 const (
