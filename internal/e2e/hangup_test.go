@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -16,6 +17,14 @@ import (
 
 	"github.com/imgsync/imgsync/internal/testkit"
 )
+
+// When the tests themselves run under nohup, imgsync would inherit that and ignore every hangup.
+// A signal that is caught and dropped is not inherited.
+func init() {
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
+}
 
 func (s *stage) command(args ...string) *exec.Cmd {
 	return testkit.Command(s.t, testkit.Options{Dir: s.dir, Env: s.env}, args...)
