@@ -11,11 +11,19 @@ import (
 	"github.com/imgsync/imgsync/internal/event"
 )
 
-// onTerminal is a renderer whose stderr is a terminal of the size that width and height hold at each moment.
-func onTerminal(width, height *int) (*Renderer, *strings.Builder) {
+// onTerminal is a renderer whose stderr is a terminal of the given size.
+func onTerminal(width, height int) (*Renderer, *strings.Builder) {
 	r, _, stderr := capture()
-	r.live, r.err = true, screen{escapes: true, size: func() (int, int) { return *width, *height }}
+	r.live, r.err = true, screen{escapes: true}
+	resize(r, width, height)
 	return r, stderr
+}
+
+// resize takes the renderer's lock, since a redraw may be due at the same moment.
+func resize(r *Renderer, width, height int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.err.size = func() (int, int) { return width, height }
 }
 
 var escape = regexp.MustCompile(`\x1b\[\d*[AJm]|\r`)
@@ -37,8 +45,7 @@ func rolling(r *Renderer, target string, machines ...string) {
 
 func TestTheViewFollowsARollout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		width, height := 80, 24
-		r, stderr := onTerminal(&width, &height)
+		r, stderr := onTerminal(80, 24)
 		defer r.Close()
 		emit := func(e event.Event) {
 			e.Target, e.Fleet = "prod", "web"
@@ -60,12 +67,12 @@ func TestTheViewFollowsARollout(t *testing.T) {
 prod/web  web 1.1.0  [====            ]   5/20  21 healthy, floor 20  1m5s
   web-06  checking   3s
   web-07  replacing  1m5s`)
-		width, height = 40, 5
+		resize(r, 40, 5)
 		want(`
 prod/web   5/20  21 up, floor 20
   2 machines in flight`)
 		emit(event.Event{Kind: event.Capacity, Step: event.Undo, Done: 20, Total: 20, Healthy: 20, Floor: 20})
-		width = 120
+		resize(r, 120, 5)
 		emit(event.Event{Kind: event.Ended})
 		want("")
 		out := stderr.String()
@@ -78,16 +85,16 @@ prod/web   5/20  21 up, floor 20
 
 func TestTheViewFitsEveryScreen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		width, height := 80, 24
-		r, _ := onTerminal(&width, &height)
+		r, _ := onTerminal(80, 24)
 		defer r.Close()
 		r.err.colour = true
 		copying(r, 20, 1)
 		for n := range 6 {
 			rolling(r, fmt.Sprint("本番環境の東日本リージョン-", n), "ウェブサーバー👩‍💻-01", "e\u0301\x1b]0;title\a\n", strings.Repeat("long", 40))
 		}
-		for _, width = range []int{2, 9, 25, 40, 41, 80, 200} {
-			for _, height = range []int{2, 4, 5, 9, 12, 24, 60} {
+		for _, width := range []int{2, 9, 25, 40, 41, 80, 200} {
+			for _, height := range []int{2, 4, 5, 9, 12, 24, 60} {
+				resize(r, width, height)
 				lines := strings.Split(frame(r), "\n")[1:]
 				if len(lines) == 0 || len(lines) >= height {
 					t.Errorf("%d lines on a screen of %d", len(lines), height)
@@ -99,7 +106,7 @@ func TestTheViewFitsEveryScreen(t *testing.T) {
 				}
 			}
 		}
-		width, height = 40, 24
+		resize(r, 40, 24)
 		if got := frame(r); strings.Count(got, "21 up, floor 20") != 6 || !strings.Contains(got, "-5/web ") {
 			t.Errorf("a narrow screen lost a floor, or the end of a name:%s", got)
 		}
@@ -108,8 +115,7 @@ func TestTheViewFitsEveryScreen(t *testing.T) {
 
 func TestTransfersAreSummedUpAndErased(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		width, height := 90, 5
-		r, stderr := onTerminal(&width, &height)
+		r, stderr := onTerminal(90, 5)
 		copying(r, 100, 0)
 		time.Sleep(25 * time.Second)
 		copying(r, 100, 25)
