@@ -13,14 +13,20 @@ import (
 
 // proof is a new machine's wait for health.
 type proof struct {
-	deadline     time.Time
+	began        time.Time
 	healthySince time.Time
+}
+
+// watchedFor is how long the looks have followed something. The clock would overstate that
+// whenever a slow request has held up the loop, and a gate would then rest on an old verdict.
+func (p *pass) watchedFor(since time.Time) time.Duration {
+	return max(p.lookedAt.Sub(since), 0)
 }
 
 func (p *pass) awaitProof(e entry) {
 	p.say(e.ID, "checking", "")
 	p.prober.forget(e.ID.Key())
-	p.proofs[e.ID.Key()] = &proof{deadline: time.Now().Add(p.fleet.Policy.Health.Timeout)}
+	p.proofs[e.ID.Key()] = &proof{began: time.Now()}
 }
 
 func (p *pass) judgeProofs(ctx context.Context) {
@@ -35,7 +41,7 @@ func (p *pass) judgeProofs(ctx context.Context) {
 		}
 		condemned := j.Failure != "" && !e.Back && (e.StandIn || p.undoing(j))
 		switch {
-		case v.healthy && (condemned || time.Since(pr.healthySince) >= p.fleet.Policy.MinReady):
+		case v.healthy && (condemned || p.watchedFor(pr.healthySince) >= p.fleet.Policy.MinReady):
 			p.admit(ctx, e, m, true)
 		case v.healthy:
 		case !exists || m.restingPower() == deallocated:
@@ -44,7 +50,7 @@ func (p *pass) judgeProofs(ctx context.Context) {
 			p.admit(ctx, e, m, false) // it is about to be switched off again
 		case condemned:
 			p.reject(ctx, e, m)
-		case time.Now().After(pr.deadline):
+		case p.watchedFor(pr.began) > p.fleet.Policy.Health.Timeout:
 			p.timedOut(ctx, j, e, m)
 		}
 	}
@@ -174,7 +180,7 @@ func (p *pass) watchRelapses(ctx context.Context) {
 		if !known {
 			since = time.Now()
 		}
-		if p.sickSince[key] = since; time.Since(since) > p.fleet.Policy.Health.Timeout {
+		if p.sickSince[key] = since; p.watchedFor(since) > p.fleet.Policy.Health.Timeout {
 			p.fail(ctx, fmt.Sprintf("%s passed and then stayed unhealthy for %s (%s)", m.name, p.fleet.Policy.Health.Timeout, v.reason))
 			clear(p.sickSince)
 			return
@@ -227,7 +233,7 @@ func (p *pass) untilCheckpoint(ctx context.Context, j journal, units []unit) int
 	case j.RestingSince.IsZero():
 		p.emit(event.Event{Kind: event.Info, Message: fmt.Sprintf("checkpoint at %d of %d machines: watching them for %s", started, size, delay)})
 		p.halted(p.book.write(ctx, func(r *record) { r.Journal.RestingSince = time.Now().UTC() }))
-	case time.Since(j.RestingSince) >= delay && len(p.sickSince) == 0:
+	case p.watchedFor(j.RestingSince) >= delay && len(p.sickSince) == 0:
 		p.halted(p.book.write(ctx, func(r *record) {
 			r.Journal.Checkpoints++
 			r.Journal.RestingSince = time.Time{}

@@ -32,6 +32,8 @@ type pass struct {
 	surveyed []machine
 	machines map[string]machine
 	verdicts map[string]verdict
+	// lookedAt is when the last look began. What it saw says nothing of the time since.
+	lookedAt time.Time
 	budget   budget
 
 	// working has the machines that a step is busy with, and proofs those that wait for health.
@@ -117,6 +119,7 @@ func (p *pass) roll(ctx context.Context) error {
 // look reads the fleet's state and health. It comes after the finished steps
 // are collected, so whatever is not busy has been still since before the look.
 func (p *pass) look(ctx context.Context) ([]machine, error) {
+	p.lookedAt = time.Now()
 	machines, err := p.driver.look(ctx)
 	if err != nil {
 		return nil, err

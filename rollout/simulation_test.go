@@ -35,7 +35,12 @@ const (
 )
 
 // Every run but a replay has these seeds, which draw cases that few others do.
-const lastCanaryEvicted, deleteFailsBeforeANewGoal, pinGoesBackOverASickInstance = 4558, 4777, 7761
+var pinnedSeeds = []int{
+	1483, // the journal is slow to write while a stand-in boots
+	4558, // the last canary is evicted
+	4777, // a delete fails before a new goal
+	7761, // the pin goes back over a sick instance
+}
 
 // TestSimulation rolls a random fleet through random mishaps, runs again until it
 // has settled, and judges the promises. A seed fixes the scenario. It does not fix
@@ -46,7 +51,9 @@ func TestSimulation(t *testing.T) {
 		seeds = append(seeds, *firstSeed+n)
 	}
 	if len(seeds) > 1 {
-		seeds = withItem(withItem(withItem(seeds, lastCanaryEvicted), deleteFailsBeforeANewGoal), pinGoesBackOverASickInstance)
+		for _, seed := range pinnedSeeds {
+			seeds = withItem(seeds, seed)
+		}
 	}
 	for _, seed := range seeds {
 		plot := drawScenario(uint64(seed))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/imgsync/imgsync/internal/azure"
+	"github.com/imgsync/imgsync/internal/event"
 	"github.com/imgsync/imgsync/internal/sandbox"
 	"github.com/imgsync/imgsync/internal/sandbox/faults"
 )
@@ -140,5 +141,27 @@ func TestARunWhoseLeaseWasBrokenSendsNoRunCommand(t *testing.T) {
 		if writes := w.armWritesDuring(func() { _, err = w.run(goal) }); !errors.Is(err, azure.ErrLeaseLost) || hasLineWith(writes, "runCommand") {
 			w.t.Errorf("got %v and the writes %q", err, writes)
 		}
+	})
+}
+
+// A look sees the stand-in booting, and then waits for a member's check until the stand-in's time is up.
+func TestAnOldVerdictHoldsNoImage(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.build(sized(1))
+		w.fleet.Policy.Health.Timeout = 5 * time.Minute
+		w.fleet.Policy.Health.Scripts = []Script{{RunCommand: "check", Timeout: 20 * time.Minute}}
+		goal := w.publish("1.0.0", "app")
+		w.fault(faults.Fault{Kind: faults.SlowBoot, Match: `^PUT .*/virtualMachines/.*-standin-`, Delay: 3 * time.Minute})
+		slowCheck := sync.OnceFunc(func() {
+			w.fault(faults.Fault{Kind: faults.Hang, Match: `^POST .*/web-00/runCommand`, Count: 2})
+		})
+		w.fleet.Events = func(e event.Event) {
+			if e.Step == "checking" {
+				slowCheck()
+			}
+		}
+		w.mustRun(goal)
+		w.fleet.Policy.Health.Scripts = nil // A look that only reads cannot run them.
+		w.expectSettled(goal, "1.0.0")
 	})
 }
