@@ -77,6 +77,7 @@ func (a *Abandonment) windDown(ctx context.Context, b *book) error {
 	if err != nil {
 		return err
 	}
+	needed := p.neededNewInstances(j)
 	for _, key := range slices.Sorted(maps.Keys(j.Machines)) {
 		e := j.Machines[key]
 		switch {
@@ -85,7 +86,7 @@ func (a *Abandonment) windDown(ctx context.Context, b *book) error {
 		case e.StandIn:
 			_ = p.drain(ctx, p.machines[key], false) // It goes whether or not it could be drained.
 			err = p.dismiss(ctx, e)
-		case e.Open && e.Instance.Added: // It never passed its gate, so it must not take a member's place.
+		case e.Open && e.Instance.Added && !needed[key]: // It never passed its gate, so it must not take a member's place.
 			err = p.dismiss(ctx, e)
 		case e.Open && (p.set == nil || a.only != ""):
 			err = p.leave(ctx, e)
@@ -105,6 +106,35 @@ func (a *Abandonment) windDown(ctx context.Context, b *book) error {
 	}
 	p.restoreOnly, p.undoesNothing = true, true
 	return p.roll(ctx)
+}
+
+// neededNewInstances are the instances that have yet to pass their gate, but that the set
+// cannot spare, as when its owner has grown it. They take no member's place. The healthy ones count first.
+func (p *pass) neededNewInstances(j journal) map[string]bool {
+	if p.set == nil {
+		return nil
+	}
+	lacking := p.set.limits().size
+	var healthy, others []string
+	for _, key := range slices.Sorted(maps.Keys(p.machines)) {
+		e := j.Machines[key]
+		switch {
+		case p.machines[key].deleting:
+		case !e.Open || !e.Instance.Added:
+			lacking--
+		case p.verdicts[key].healthy:
+			healthy = append(healthy, key)
+		default:
+			others = append(others, key)
+		}
+	}
+	needed := map[string]bool{}
+	for _, key := range slices.Concat(healthy, others) {
+		if len(needed) < lacking {
+			needed[key] = true
+		}
+	}
+	return needed
 }
 
 // ownGoal is the journal's goal for a run that has no manifest to ask.
