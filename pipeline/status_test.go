@@ -55,6 +55,8 @@ func TestStatusTellsAMachineInMidRebuildFromASickOne(t *testing.T) {
 			}
 		}()
 		sawDeleted := false
+		// A status is several reads, so these looks fall between the instants at which the rollout acts.
+		time.Sleep(time.Millisecond)
 		for ; !closed(over); time.Sleep(20 * time.Second) {
 			f := a.onlyFleet()
 			for _, m := range f.Machines {
